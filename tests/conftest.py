@@ -1,4 +1,7 @@
 import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -12,11 +15,13 @@ settings.load_profile("quick")
 iers.conf.auto_download, iers.conf.auto_max_age = False, None
 os.environ["MPLBACKEND"] = "agg"
 
+THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+
 
 def pytest_configure(config):
     # xdist's workers inherit these. With a thread for each core in every worker, they would wait on each other.
     if config.getoption("numprocesses", None):
-        for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
+        for name in THREAD_SETTINGS:
             os.environ.setdefault(name, "1")
 
 
@@ -36,3 +41,27 @@ def data():
         return Path(folder, name)
 
     return find
+
+
+@pytest.fixture(scope="session")
+def capped():
+    """
+    Return a function that runs Python source in a child whose address space may grow by only so many gigabytes.
+
+    ``setup`` runs before the cap is set, so that imports and inputs do not count.
+    """
+    if sys.platform != "linux":
+        pytest.skip("only Linux enforces a cap on the address space")
+
+    def run(code, *, gigabytes, setup="", **options):
+        cap = (
+            "import psutil, resource\n"
+            f"limit = psutil.Process().memory_info().vms + {int(gigabytes * 1e9)}\n"
+            "resource.setrlimit(resource.RLIMIT_AS, (limit, limit))"
+        )
+        source = "\n".join(["import sunnf", textwrap.dedent(setup), cap, textwrap.dedent(code)])
+        threads = dict.fromkeys(THREAD_SETTINGS, "1")
+        command = [sys.executable, "-c", source]
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | threads, timeout=300, **options)
+
+    return run
