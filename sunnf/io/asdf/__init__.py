@@ -13,9 +13,10 @@ from sunnf._files import PathLike, check_output
 from sunnf._version import __version__
 from sunnf.exceptions import FileFormatError, InputTypeError, SunnfError
 from sunnf.io.asdf._reader import is_asdf, read_kind_and_tree, read_tree
+from sunnf.io.asdf._tree import fingerprint, plain
 from sunnf.io.asdf._writer import write_tree
 
-__all__ = ["is_asdf", "load", "read_tree", "save", "write_tree"]
+__all__ = ["fingerprint", "is_asdf", "load", "plain", "read_kind_and_tree", "read_tree", "save", "write_tree"]
 
 # Classes go by name, so that saving or loading a cube does not import the networks.
 _KINDS = {

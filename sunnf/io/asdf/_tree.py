@@ -91,6 +91,11 @@ def _pieces(node: Any) -> Iterator[Any]:
         yield f"{node!a};".encode()
 
 
+def fingerprint(tree: Mapping[str, Any]) -> str:
+    """Return a hash of any tree that could be saved. Trees that would load alike have the same one."""
+    return digest(plain(tree))
+
+
 def digest(tree: dict[str, Any]) -> str:
     """
     Return a hash of every key, value, unit and array element of a plain tree.
