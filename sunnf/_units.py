@@ -1,5 +1,6 @@
 """The doors between quantities and the bare arrays, in gauss and Mm, that kernels take."""
 
+from collections.abc import Sequence
 from numbers import Number
 from typing import Any
 
@@ -44,6 +45,17 @@ def field(value: Any, name: str) -> np.ndarray:
     """Return a magnetic field in gauss, C-ordered and in native byte order: float32 if it came so, else float64."""
     bare = strip(value, u.G, name)
     return np.ascontiguousarray(bare, dtype=np.float32 if bare.dtype.itemsize <= 4 else np.float64)
+
+
+def measured(components: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """Return a copy of a boundary's components in which all that is not finite is NaN. None may be empty."""
+    known = np.isfinite(components)
+    if known.all():
+        return components.copy()
+    for name, component in zip(names, known, strict=False):
+        if not component.any():
+            raise InputError(f"Every pixel of {name} is NaN; expected a measured field. Check the input.")
+    return np.where(known, components, np.nan)
 
 
 def points(value: Any, name: str = "points") -> np.ndarray:

@@ -140,14 +140,20 @@ class FieldCube:
         names = ("b", "grid", "boundary", "elapsed", "provenance")
         return FieldCube(**{name: getattr(self, name) for name in names} | changes)
 
-    def crop(self, x: u.Quantity | None = None, y: u.Quantity | None = None, z: u.Quantity | None = None) -> FieldCube:
-        """Keep the nodes within ranges ``(low, high)`` of box coordinates. Every point keeps its coordinates."""
+    def crop(
+        self, x: u.Quantity | SkyCoord | None = None, y: u.Quantity | None = None, z: u.Quantity | None = None
+    ) -> FieldCube:
+        """
+        Keep the nodes within ranges ``(low, high)`` of box coordinates, or between the corners that a SkyCoord holds.
+
+        Every point keeps its coordinates.
+        """
         grid, slices = self.grid.crop(x, y, z)
         return self.replace(b=self.b[:, *slices], grid=grid)
 
     def rebin(self, factor: int) -> FieldCube:
         """Average blocks of ``factor`` by ``factor`` pixels in every layer, dropping a ragged top and right edge."""
-        b = self.grid.blocks(self.b.value, factor).mean(axis=-3).mean(axis=-1)
+        b = self.grid.block_mean(self.b.value, factor)
         boundary = self.boundary
         if boundary is not None and boundary.grid.same_pixels(self.grid):
             boundary = boundary.rebin(factor)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import astropy.units as u
 import numpy as np
 
 from sunnf import _units
+from sunnf._axes import TOLERANCE, cell_edges, increasing, is_even, mean_step
 from sunnf.exceptions import InputError
 from sunnf.placement import NOMINAL_KEY, Placement
 
@@ -17,32 +19,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Grid"]
 
-#: Positions that differ by less than this fraction of a cell are the same.
-TOLERANCE = 1e-3
-
-
-def _axis(values: u.Quantity, name: str) -> np.ndarray:
-    axis = np.array(_units.strip(values, u.Mm, name), dtype=np.float64, ndmin=1)
-    if axis.ndim != 1 or axis.size == 0 or not np.isfinite(axis).all():
-        raise InputError(f"{name} has shape {axis.shape} or holds NaN; expected a 1-D axis of finite values.")
-    if (np.diff(axis) <= 0).any():
-        raise InputError(f"{name} does not increase. Reverse the axis together with the field's values along it.")
-    axis.flags.writeable = False
-    return axis
-
-
-def _step(axis: np.ndarray) -> float:
-    return float(axis[-1] - axis[0]) / (axis.size - 1) if axis.size > 1 else np.nan
-
-
-def _is_even(axis: np.ndarray) -> bool:
-    # Axes that were stored in float32 or as text are even only to their rounding.
-    error = np.abs(axis - np.linspace(axis[0], axis[-1], axis.size)).max()
-    return axis.size < 3 or bool(error < 10 * TOLERANCE * _step(axis))
-
-
-def _trapezoid_weights(axis: np.ndarray) -> np.ndarray:
-    return np.diff(np.concatenate([axis[:1], (axis[1:] + axis[:-1]) / 2, axis[-1:]]))
+#: How fast a pipeline's tracking may drift from the standard rotation of the surface, in Mm a day: one degree.
+TRACKING_DRIFT = 12.0
 
 
 class Grid:
@@ -72,11 +50,11 @@ class Grid:
         self, x: u.Quantity, y: u.Quantity, z: u.Quantity, periodic: bool = False, placement: Placement | None = None
     ) -> None:
         #: The x, y and z axes as bare, read-only arrays in Mm.
-        self.axes = (_axis(x, "x"), _axis(y, "y"), _axis(z, "z"))
+        self.axes = (increasing(x, u.Mm, "x"), increasing(y, u.Mm, "y"), increasing(z, u.Mm, "z"))
         for name, axis in zip("xy", self.axes, strict=False):
-            if not _is_even(axis):
+            if not is_even(axis):
                 raise InputError(f"{name} is not evenly spaced; only z may be stretched. Resample the field first.")
-        dx, dy = _step(self.axes[0]), _step(self.axes[1])
+        dx, dy = mean_step(self.axes[0]), mean_step(self.axes[1])
         if np.isnan(dx) and np.isnan(dy):
             raise InputError("x and y have one node each, so there is no pixel size; expected at least two pixels.")
         #: The spacing in x and y as bare numbers in Mm. An axis with one node takes the other's spacing.
@@ -136,7 +114,7 @@ class Grid:
     @property
     def stretched(self) -> bool:
         """Whether the heights are unevenly spaced."""
-        return not _is_even(self.axes[2])
+        return not is_even(self.axes[2])
 
     def replace(self, **changes: Any) -> Grid:
         """Return a grid with some of ``x``, ``y``, ``z``, ``periodic`` and ``placement`` changed."""
@@ -150,10 +128,10 @@ class Grid:
     def weights(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the trapezoid rule's weights along x, y and z, bare, in Mm. Their product is a node's volume."""
         wx, wy = (
-            np.full(axis.size, step) if self.periodic or axis.size == 1 else _trapezoid_weights(axis)
+            np.full(axis.size, step) if self.periodic or axis.size == 1 else np.diff(cell_edges(axis))
             for axis, step in zip(self.axes, self.spacing, strict=False)
         )
-        return wx, wy, _trapezoid_weights(self.axes[2])
+        return wx, wy, np.diff(cell_edges(self.axes[2]))
 
     def thicknesses(self) -> np.ndarray:
         """Return bare weights for sums over layers, in Mm. They are all equal unless z is stretched."""
@@ -165,6 +143,19 @@ class Grid:
             np.abs(a - b).max() <= TOLERANCE * step
             for a, b, step in zip(self.axes, other.axes, self.spacing, strict=False)
         )
+
+    def shares_origin(self, other: Grid) -> bool:
+        """
+        Return whether the same x and y name the same place in both grids.
+
+        They do if either has no place on the Sun, and in records of one patch that a pipeline tracked through time.
+        """
+        ours, theirs = self.placement, other.placement
+        if ours is None or theirs is None or ours == theirs:
+            return True
+        offset = np.hypot(*ours.from_skycoord(theirs.to_skycoord(np.zeros(3)))[:2])
+        days = abs((ours.date - theirs.date).to_value(u.day))
+        return bool(offset <= 0.1 * min(*self.spacing, *other.spacing) + TRACKING_DRIFT * min(days, 14))
 
     def layers_at(self, height: u.Quantity) -> list[tuple[int, float]]:
         """Return the one or two layers, each with its weight, that interpolate linearly to a height."""
@@ -179,9 +170,18 @@ class Grid:
         return [(upper - 1, 1 - fraction), (upper, fraction)]
 
     def crop(
-        self, x: u.Quantity | None = None, y: u.Quantity | None = None, z: u.Quantity | None = None
+        self, x: u.Quantity | SkyCoord | None = None, y: u.Quantity | None = None, z: u.Quantity | None = None
     ) -> tuple[Grid, tuple[slice, ...]]:
-        """Return the nodes within ranges ``(low, high)``, ends included, and the (z, y, x) slices that select them."""
+        """
+        Return the nodes within ranges ``(low, high)``, ends included, and the (z, y, x) slices that select them.
+
+        In place of ``x`` and ``y``, a SkyCoord of two or more points keeps the rectangle around them.
+        """
+        if x is not None and hasattr(x, "frame"):
+            points = self.from_skycoord(x).reshape(-1, 3)
+            if y is not None or len(points) < 2 or not np.isfinite(points).all():
+                raise InputError("To crop by coordinates, give one SkyCoord of two or more points on the Sun's disk.")
+            x, y, _ = np.stack([points.min(axis=0), points.max(axis=0)], axis=1)
         slices = []
         for name, limits, axis in zip("xyz", (x, y, z), self.axes, strict=True):
             bounds = axis[[0, -1]] if limits is None else _units.strip(limits, u.Mm, name)
@@ -214,6 +214,17 @@ class Grid:
         """View (..., ny, nx) values in the blocks of `rebin`: reduce over axes (-3, -1) to rebin them."""
         (ny, nx), (fy, fx) = self.shape[1:], self._block(factor)
         return values[..., : ny // fy * fy, : nx // fx * fx].reshape(*values.shape[:-2], ny // fy, fy, nx // fx, fx)
+
+    def block_mean(self, values: np.ndarray, factor: int) -> np.ndarray:
+        """Return the means of (..., ny, nx) floats over the blocks of `rebin`."""
+        blocks = self.blocks(values, factor)
+        *leading, ny, fy, nx, fx = blocks.shape
+        means = np.empty((*leading, ny, nx), values.dtype)
+        # Image by image, the partial sums stay in the cache. numpy is slow to reduce a short last axis.
+        for index in np.ndindex(*leading):
+            rows = blocks[index].sum(axis=1)
+            np.divide(functools.reduce(np.add, np.moveaxis(rows, -1, 0)), fy * fx, out=means[index])
+        return means
 
     def _block(self, factor: int) -> tuple[int, int]:
         factor = _units.count(factor, "The rebin factor")
@@ -292,7 +303,7 @@ class Grid:
         """Return a few lines on the extent and the place of the grid."""
         lines = [
             f"{name}: {axis[0]:.4g} to {axis[-1]:.4g} Mm, {axis.size} nodes "
-            + (f"{_step(axis):.4g} Mm apart" if _is_even(axis) else "(stretched)")
+            + (f"{mean_step(axis):.4g} Mm apart" if is_even(axis) else "(stretched)")
             if axis.size > 1
             else f"{name}: {axis[0]:.4g} Mm"
             for name, axis in zip("xyz", self.axes, strict=True)

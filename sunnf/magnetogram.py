@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -64,10 +65,7 @@ class Magnetogram:
                 f"The field has shape {values.shape} on a grid of (nz, ny, nx) = {grid.shape}; expected (3, ny, nx) or "
                 "(1, ny, nx) on one layer. Arrays are ordered (y, x)."
             )
-        values = np.where(np.isfinite(values), values, np.nan)
-        for name, component in zip(("Bz", "By", "Bx"), values[::-1], strict=False):
-            if np.isnan(component).all():
-                raise InputError(f"Every pixel of {name} is NaN; expected a measured field. Check the input.")
+        values = _units.measured(values, ("Bx", "By", "Bz")[-len(values) :])
         for name, extra in (("errors", errors), ("alternative", alternative), ("confident", confident)):
             shape = values.shape[1:] if name == "confident" else values.shape
             if extra is not None and np.shape(extra) != shape:
@@ -183,12 +181,15 @@ class Magnetogram:
         if factor == 1:
             return self
 
-        def mean(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            blocks = self.grid.blocks(values, factor)
-            known = np.isfinite(blocks)
-            count = known.sum(axis=-3).sum(axis=-1).astype(values.dtype)
-            count[count == 0] = np.nan
-            return np.where(known, blocks, 0).sum(axis=-3).sum(axis=-1) / count, count
+        size = math.prod(min(int(factor), n) for n in self.shape)
+
+        def mean(values: np.ndarray) -> tuple[np.ndarray, Any]:
+            if np.isfinite(means := self.grid.block_mean(values, factor)).all():
+                return means, size
+            known = np.isfinite(values)
+            share = self.grid.block_mean(known.astype(values.dtype), factor)
+            share[share == 0] = np.nan
+            return self.grid.block_mean(np.where(known, values, 0), factor) / share, share * size
 
         b, alternative = mean(self.b.value)[0], None
         if self.alternative is not None:
@@ -211,8 +212,12 @@ class Magnetogram:
             provenance=self.provenance | {"rebin": int(factor) * self.provenance.get("rebin", 1)},
         )
 
-    def crop(self, x: u.Quantity | None = None, y: u.Quantity | None = None) -> Magnetogram:
-        """Keep the pixels within ranges ``(low, high)`` of box coordinates. Every point keeps its coordinates."""
+    def crop(self, x: u.Quantity | SkyCoord | None = None, y: u.Quantity | None = None) -> Magnetogram:
+        """
+        Keep the pixels within ranges ``(low, high)`` of box coordinates, or between the corners that a SkyCoord holds.
+
+        Every point keeps its coordinates.
+        """
         grid, (_, rows, columns) = self.grid.crop(x, y)
         arrays = {name: getattr(self, name) for name in ("b", "errors", "confident", "alternative")}
         return self.replace(grid=grid, **{k: v[..., rows, columns] for k, v in arrays.items() if v is not None})

@@ -36,6 +36,11 @@ def grid_above(boundary: Grid, grid: Grid) -> Grid:
     """Return ``grid`` with the boundary's place and period, after checking that it lies above the boundary."""
     if not isinstance(grid, Grid):
         raise InputTypeError(f"grid is a {type(grid).__name__}; expected a sunnf.Grid.")
+    if not boundary.shares_origin(grid):
+        raise InputError(
+            f"The grid counts x and y from {grid.placement}, but the magnetogram from {boundary.placement}. Use "
+            "height=, and then sunnf.resample.resample(cube, grid), which aligns the two on the Sun."
+        )
     floor, lowest = boundary.axes[2][0], grid.axes[2][0]
     if lowest < floor - TOLERANCE * min(boundary.spacing):
         raise InputError(

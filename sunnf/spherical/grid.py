@@ -9,8 +9,8 @@ import astropy.units as u
 import numpy as np
 
 from sunnf import _units
+from sunnf._axes import TOLERANCE, cell_edges, increasing, is_even, mean_step
 from sunnf.exceptions import InputError
-from sunnf.grid import TOLERANCE, _is_even, _step
 from sunnf.placement import Placement, on_the_sun
 from sunnf.spherical.vectors import from_position, to_position
 
@@ -24,23 +24,6 @@ __all__ = ["ShellGrid"]
 #: A radius within this fraction of a face is on it: the solar radii in use differ by less.
 RADIUS_TOLERANCE = 1e-3
 TURN = 2 * np.pi
-
-
-def _axis(values: u.Quantity, unit: u.UnitBase, name: str, least: int) -> np.ndarray:
-    axis = np.array(_units.strip(values, unit, name), dtype=np.float64, ndmin=1)
-    if axis.ndim != 1 or axis.size < least or not np.isfinite(axis).all():
-        raise InputError(f"{name} has shape {axis.shape} or holds NaN; expected {least} or more finite values, in 1-D.")
-    if (np.diff(axis) <= 0).any():
-        raise InputError(
-            f"{name} does not increase. Reverse it together with the field's values, and let longitudes that cross 0 "
-            "run on beyond 360 degrees."
-        )
-    axis.flags.writeable = False
-    return axis
-
-
-def _edges(axis: np.ndarray) -> np.ndarray:
-    return np.concatenate([axis[:1], (axis[1:] + axis[:-1]) / 2, axis[-1:]])
 
 
 class ShellGrid:
@@ -79,16 +62,16 @@ class ShellGrid:
         date: Any = None,
         solar_radius: u.Quantity = 1 * u.R_sun,
     ) -> None:
-        self._degrees = _axis(longitude, u.deg, "longitude", 3), _axis(latitude, u.deg, "latitude", 3)
-        lon, lat, r = np.radians(self._degrees[0]), np.radians(self._degrees[1]), _axis(radius, u.Mm, "radius", 1)
+        self._degrees = increasing(longitude, u.deg, "longitude", 3), increasing(latitude, u.deg, "latitude", 3)
+        lon, lat, r = np.radians(self._degrees[0]), np.radians(self._degrees[1]), increasing(radius, u.Mm, "radius")
         #: The radius of the surface.
         self.solar_radius = _units.scalar(solar_radius, u.Mm, "solar_radius") * u.Mm
         if min(r[0], self.solar_radius.value) <= 0 or np.abs(lat).max() > np.pi / 2 + 1e-9:
             raise InputError("A radius is not positive, or a latitude is beyond 90 degrees; colatitudes will not do.")
         #: The spacing in longitude, bare, in radians.
-        self.spacing = _step(lon)
+        self.spacing = mean_step(lon)
         excess = lon.size - TURN / self.spacing
-        if not _is_even(lon) or excess > 10 * TOLERANCE:
+        if not is_even(lon) or excess > 10 * TOLERANCE:
             raise InputError(
                 "The longitudes are uneven, or overlap after a turn; expected even steps. Leave out 360 degrees if 0 "
                 "is there."
@@ -105,8 +88,8 @@ class ShellGrid:
         )
         #: "CEA" if the rows are even in sine latitude, "CAR" if they are even in latitude, and otherwise None.
         self.projection = None
-        if _is_even(sine) or _is_even(lat):
-            uneven = [np.ptp(np.diff(rows)) / _step(rows) for rows in (sine, lat)]
+        if is_even(sine) or is_even(lat):
+            uneven = [np.ptp(np.diff(rows)) / mean_step(rows) for rows in (sine, lat)]
             self.projection = "CEA" if uneven[0] < uneven[1] else "CAR"
         #: When the coordinates hold, or None.
         self.date: Time | None = None
@@ -164,11 +147,11 @@ class ShellGrid:
 
     def edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the bare edges of the cells along each of `axes`. The outermost nodes of a wedge lie on its faces."""
-        lon, lat, r = (_edges(axis) for axis in self.axes)
+        lon, lat, r = (cell_edges(axis) for axis in self.axes)
         if self.periodic:
             lon = self.axes[0][0] + self.spacing * (np.arange(lon.size) - 0.5)
         if self.projection == "CEA":
-            lat = np.arcsin(_edges(np.sin(self.axes[1])))
+            lat = np.arcsin(cell_edges(np.sin(self.axes[1])))
         lat[[0, -1]] = np.where(self.poles, [-np.pi / 2, np.pi / 2], lat[[0, -1]])
         return lon, lat, r
 
@@ -293,11 +276,11 @@ class ShellGrid:
             "naxis1": nlon,
             "naxis2": nlat,
             "crpix1": (nlon + 1) / 2,
-            "crpix2": float(1 - rows[0] / _step(rows)),
+            "crpix2": float(1 - rows[0] / mean_step(rows)),
             "crval1": float(self._degrees[0].mean() % 360),
             "crval2": 0.0,
-            "cdelt1": _step(self._degrees[0]),
-            "cdelt2": _step(rows),
+            "cdelt1": mean_step(self._degrees[0]),
+            "cdelt2": mean_step(rows),
             "cunit1": "deg",
             "cunit2": "deg",
             "rsun_ref": float(self.solar_radius.to_value(u.m)),

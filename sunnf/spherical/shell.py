@@ -30,7 +30,7 @@ _SCALARS = ("strength", "horizontal", "inclination", "azimuth", "current", "alph
 
 def lookup(name: str) -> derived.Derived:
     """Return the quantity of that name, for (r, theta, phi) components."""
-    if name in _COMPONENTS:
+    if (name := str(name).lower()) in _COMPONENTS:
         return derived.QUANTITIES[_COMPONENTS[name]]
     if name not in _SCALARS:
         raise InputError(f"A shell has no quantity {name!r}; expected one of {', '.join([*_COMPONENTS, *_SCALARS])}.")

@@ -47,10 +47,7 @@ class SynopticMap:
                 f"The field has shape {values.shape} on a grid of (nr, nlat, nlon) = {grid.shape}; expected "
                 "(3, nlat, nlon) or (1, nlat, nlon) at one radius."
             )
-        values = np.where(np.isfinite(values), values, np.nan)
-        for name, component in zip(COMPONENTS, values, strict=False):
-            if np.isnan(component).all():
-                raise InputError(f"Every pixel of {name} is NaN; expected a measured field. Check the input.")
+        values = _units.measured(values, COMPONENTS)
         #: The field in gauss, with shape (3, nlat, nlon) or (1, nlat, nlon). ``b[0]`` is always Br.
         self.b = values << u.G
         #: The grid, which has one radius.
@@ -103,7 +100,7 @@ class SynopticMap:
 
     def map(self, name: str = "br") -> GenericMap:
         """Return "br", "btheta" or "bphi" as a SunPy map in gauss, with a standard Carrington WCS."""
-        if name not in COMPONENTS[: len(self.b)]:
+        if (name := str(name).lower()) not in COMPONENTS[: len(self.b)]:
             raise InputError(f"This map holds {', '.join(COMPONENTS[: len(self.b)])}, and not {name!r}.")
         return self.grid.map(self.b[COMPONENTS.index(name)], name, synthetic=bool(self.provenance.get("synthetic")))
 

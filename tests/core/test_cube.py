@@ -2,6 +2,7 @@ import astropy.units as u
 import numpy as np
 import pytest
 from astropy.constants import mu0
+from astropy.coordinates import SkyCoord
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sunnf
@@ -156,3 +157,40 @@ def test_resampling_wraps_only_a_periodic_box(cube):
         resample(cube, target)
     with pytest.raises(TooLargeError):
         resample(periodic, Grid(*[np.linspace(1, 2, 100_000) * u.Mm] * 3))
+
+
+def placed_wave(longitude, latitude, shape, obstime="2020-01-01"):
+    """A field that depends on Carrington position and height alone, in a box around that place."""
+    center = SkyCoord(
+        longitude * u.deg, latitude * u.deg, frame="heliographic_carrington", obstime=obstime, observer="earth"
+    )
+    grid = Grid(*(np.arange(n) * u.Mm for n in shape[::-1])).place(center)
+    where = grid.to_skycoord(grid.points())
+    b = np.stack([np.sin(20 * where.lon.rad), np.cos(30 * where.lat.rad), where.radius.to_value(u.Mm) - 690])
+    return FieldCube(b * u.G, grid)
+
+
+def test_resample_aligns_boxes_that_are_centred_elsewhere():
+    large, small = placed_wave(70, 25, (4, 91, 121)), placed_wave(72, 26.5, (3, 21, 30))
+    assert not large.grid.shares_origin(small.grid)
+    aligned = resample(large, small.grid)
+    assert aligned.grid == small.grid
+    assert_allclose(aligned.b.value, small.b.value, atol=4e-4)
+    with pytest.raises(InputError, match="known only from"):
+        resample(small, large.grid.replace(z=small.grid.z))
+    with pytest.raises(InputError, match="counts x and y from"):
+        sunnf.Potential().extrapolate(large.bottom, grid=small.grid)
+
+
+def test_records_of_a_tracked_patch_are_matched_by_pixel():
+    first, later = placed_wave(70, 25, (3, 21, 30)), placed_wave(70.1, 25, (3, 21, 30), "2020-01-01T12:00")
+    assert_array_equal(resample(later, first.grid).b, later.b)
+
+
+def test_crop_between_corners():
+    cube = placed_wave(70, 25, (4, 21, 31))
+    corners = cube.grid.to_skycoord([[6.2, -3.2, 0], [-4.2, 5.2, 0]] * u.Mm).helioprojective
+    for part in (cube.crop(corners), cube.bottom.crop(corners)):
+        assert_allclose([part.grid.axes[0][[0, -1]], part.grid.axes[1][[0, -1]]], [[-4, 6], [-3, 5]])
+    with pytest.raises(InputError, match="two or more points"):
+        cube.crop(corners[0])

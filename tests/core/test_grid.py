@@ -206,5 +206,5 @@ def test_points_may_be_rows_of_quantities(grid, center):
     grid = grid.place(center)
     rows = grid.to_skycoord([(1 * u.Mm, 2000 * u.km, 0 * u.Mm), (0 * u.Mm, 0 * u.Mm, 3 * u.Mm)])
     assert u.allclose(grid.from_skycoord(rows), [[1, 2, 0], [0, 0, 3]] * u.Mm, atol=1 * u.m)
-    with pytest.raises(UnitError, match="x is a SkyCoord"):
-        grid.crop(center)
+    with pytest.raises(UnitError, match="y is a SkyCoord"):
+        grid.crop(y=center)
