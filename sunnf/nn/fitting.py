@@ -9,7 +9,6 @@ import torch
 
 from sunnf.exceptions import FitError
 from sunnf.nn import graphs
-from sunnf.nn.device import memory_advice
 from sunnf.nn.losses import Match, Physics
 from sunnf.nn.state import from_plain, to_plain
 
@@ -103,8 +102,7 @@ class Fit(torch.nn.Module):
         self.register_buffer("clock", torch.zeros((), dtype=torch.int64), persistent=False)
         self.register_buffer("share", torch.ones((), dtype=torch.float32), persistent=False)
         self.register_buffer("sums", torch.zeros(len(self.LOSSES), dtype=torch.float32), persistent=False)
-        with memory_advice("Use device='cpu'."):
-            self.to(device)
+        self.to(device)
         self.learnt = list(self.parameters())
         self.optimizer = _optimizer(self.learnt, schedule)
         #: Whether the steps run as CUDA graphs.

@@ -12,6 +12,7 @@ from astropy.constants import mu0
 
 from sunnf import _units
 from sunnf._files import PathLike
+from sunnf._memory import out_of_memory
 from sunnf.cube import FieldCube
 from sunnf.derived import CURRENT_UNIT
 from sunnf.exceptions import InputError
@@ -20,7 +21,7 @@ from sunnf.extrapolate.nf2.background import Background
 from sunnf.grid import TOLERANCE, Grid
 from sunnf.magnetogram import Magnetogram
 from sunnf.nn.blocks import in_blocks
-from sunnf.nn.device import choose_device, memory_advice
+from sunnf.nn.device import choose_device
 from sunnf.nn.parameterizations import Direct
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from sunpy.map import GenericMap
 
 __all__ = ["NeuralField"]
+
+_SAMPLING = "Sampling the field", "Ask for fewer points; from a GPU, try field.to('cpu')."
 
 
 class NeuralField:
@@ -92,10 +95,9 @@ class NeuralField:
         """Return the network's field or its curl, in units of the envelope."""
         weight = self.network.siren.weights[0]
         columns = 1 + 3 * (curl or self.network.name != "direct")
-        with memory_advice("Sample on the CPU, with field.to('cpu')."):
-            values = in_blocks(
-                lambda p: self.network(p, p.shape[1] * curl)[curl], local, columns * len(weight), weight.device
-            )
+        values = in_blocks(
+            lambda p: self.network(p, p.shape[1] * curl)[curl], local, columns * len(weight), weight.device
+        )
         return values.numpy()
 
     def _require_inside(self, axes: Sequence[np.ndarray]) -> None:
@@ -110,6 +112,7 @@ class NeuralField:
                     "network means nothing. Sample inside it, or fit a larger box."
                 )
 
+    @out_of_memory(*_SAMPLING)
     def _at(self, xyz: np.ndarray, *, curl: bool) -> np.ndarray:
         points = xyz.reshape(-1, 3).T
         self._require_inside(list(points))
@@ -135,6 +138,7 @@ class NeuralField:
         """Return the current density, shape (..., 3), from the network's exact derivatives."""
         return (self._at(self._points(points), curl=True) * u.G / u.Mm / mu0).to(CURRENT_UNIT)
 
+    @out_of_memory(*_SAMPLING)
     def sample(self, grid: Grid | None = None) -> FieldCube:
         """Return the field, in float32, on any grid inside the box."""
         grid = grid_above(self.boundary.grid.replace(periodic=self.periodic), self.grid if grid is None else grid)

@@ -10,11 +10,12 @@ from scipy.interpolate import RegularGridInterpolator
 from sunnf.cube import FieldCube
 from sunnf.derived import norm
 from sunnf.exceptions import InputError
-from sunnf.extrapolate.nf2 import sampling
+from sunnf.extrapolate.nf2 import sampling, scales
 from sunnf.extrapolate.nf2.background import Background
 from sunnf.extrapolate.nf2.field import NeuralField
 from sunnf.extrapolate.nf2.layer import Layer
 from sunnf.extrapolate.nf2.recipe import Recipe
+from sunnf.extrapolate.nf2.sampling import tensor
 from sunnf.fourier import FourierField
 from sunnf.grid import Grid
 from sunnf.magnetogram import Magnetogram
@@ -27,14 +28,8 @@ from sunnf.nn.siren import Siren
 _BZ_WEIGHT, _LAYER_WEIGHT, _FACE_WEIGHT = 8.0, 30.0, 0.1
 #: The weight of the divergence, against the Lorentz force.
 _DIVERGENCE_WEIGHT = 0.25
-#: In scale heights: the size of the smallest currents that the physics is asked to resolve.
-_CURRENT_SIZE = 0.4
 #: The range of a layer's height is cut by this many levels.
 _LEVELS = 17
-
-
-def _tensor(values: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(np.array(values, dtype=np.float32, ndmin=2))
 
 
 def trust(magnetogram: Magnetogram) -> np.ndarray:
@@ -61,7 +56,7 @@ def _scale_height(bz: np.ndarray, pixels: Grid) -> float:
     rms = np.array([np.sqrt(layer.var(axis=(1, 2)).sum()) for layer in layers])
     if not rms[0] > 1e-5 * np.nanmax(np.abs(bz)):
         return float(heights[-1] / 4)
-    return float(max(np.interp(-0.25, -rms / rms[0], heights), 3 * heights[1]))
+    return max(scales.quarter_height(heights, rms), 3 * float(heights[1]))
 
 
 class Problem:
@@ -107,17 +102,12 @@ class Problem:
         self.trust = trust(magnetogram)
         # A pixel whose error is far beyond the others' must not set the scales, nor enter the potential field.
         b = np.where(self.trust > 0.02, magnetogram.b.value, np.nan)
-        self.size = norm(np.nan_to_num(b).astype(np.float64))
-        if not 0 < self.size.max() < 1e12:
-            raise InputError(
-                f"The strongest field is {self.size.max():.3g} G; expected a measured field. Check the input."
-            )
+        self.size = scales.field_size(b)
         self.scale_height = _scale_height(b[2], self.pixels) if start is None else 0.5 / start.network.falloff
         source = self.pixels.replace(periodic=periodic or magnetogram.grid.periodic)
         self.potential = Background.above(b[2], source, self.top, extend=sides != "potential")
         if start is None:
-            # Weighting by the field keeps the scale from depending on how much quiet Sun is in view.
-            strength = 1.3 * np.sqrt((self.size**3).sum() / self.size.sum())
+            strength = scales.typical_strength(self.size)
             network = PARAMETERIZATIONS[parameterization](
                 self._siren(), 1.0 if recipe.plain else 0.3, 0.0 if recipe.plain else 0.5 / self.scale_height
             )
@@ -146,8 +136,8 @@ class Problem:
         """Return the term that draws the field toward ``b`` at the chosen points."""
         target = (b - self.field.potential(points)) / self.field.unit(points[2])
         columns = {"target": np.nan_to_num(target), "weight": np.where(np.isfinite(target), weight, 0)} | more
-        tensors = {"points": self.field.local(points)} | {name: _tensor(value) for name, value in columns.items()}
-        return Match(count, **{name: tensor[:, chosen] for name, tensor in tensors.items()})
+        tensors = {"points": self.field.local(points)} | {name: tensor(value) for name, value in columns.items()}
+        return Match(count, **{name: column[:, chosen] for name, column in tensors.items()})
 
     def _measured(self, magnetogram: Magnetogram, heights: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Return the flat field, and the column that an ambiguous azimuth adds."""
@@ -160,7 +150,7 @@ class Problem:
     def boundary(self) -> Match:
         """Return the term for the magnetogram. Strong pixels are drawn more often."""
         count, points = self.recipe.batch[0], sampling.pixel_points(self.pixels, np.arange(self.size.size))
-        chance = (self.size + 0.21 * np.sqrt((self.size**2).mean())) * self.trust.any(axis=0)
+        chance = scales.pixel_chance(self.size) * self.trust.any(axis=0)
         weight = self.trust.reshape(3, -1) * np.array([[1], [1], [_BZ_WEIGHT]])
         b, more = self._measured(self.magnetogram, points[2])
         return self._match(count, points, b, weight, sampling.draw(chance, self._uniform(count)), **more)
@@ -174,37 +164,36 @@ class Problem:
         k, j, i = sampling.face_nodes(grid, sides=not self.pixels.periodic)
         points = np.stack([axis[nodes] for axis, nodes in zip(grid.axes, (i, j, k), strict=True)])
         b = self.sides.b.value[:, k, j, i] if isinstance(self.sides, FieldCube) else self.potential(points)
-        chance = 1 / (points[2] - self.floor + _CURRENT_SIZE * self.scale_height + 0.2 * (self.top - self.floor))
+        chance = 1 / (points[2] - self.floor + scales.CURRENT_SIZE * self.scale_height + 0.2 * (self.top - self.floor))
         count = self.recipe.batch[1]
         return [self._match(count, points, b, np.array(_FACE_WEIGHT), sampling.draw(chance, self._uniform(count)))]
 
     def _volume(self, wanted: int) -> np.ndarray:
         chance = 0.7 * self.size / self.size.mean() + 0.3
         return sampling.volume_points(
-            self.pixels, chance, self.top, _CURRENT_SIZE * self.scale_height, wanted, self.rng
+            self.pixels, chance, self.top, scales.CURRENT_SIZE * self.scale_height, wanted, self.rng
         )
 
     def physics(self) -> Physics:
         """Return the force-free and divergence terms."""
         recipe, count = self.recipe, self.recipe.batch[2]
         points = self._volume(count * recipe.schedule.steps)
-        height = (points[2] - self.floor) / self.scale_height
-        # Derivatives are taken over a length that grows with height. The force counts less in the lowest layers, where
-        # the Sun is not force-free.
-        length = self.scale_height * (_CURRENT_SIZE + height)
-        low = ((height + 0.03) / (height + 0.3)) ** 2
+        weight, low = scales.physics_weights(points[2] - self.floor, self.scale_height)
         return Physics(
             count,
             points=self.field.local(points),
-            background=_tensor(self.field.potential(points) / self.field.unit(points[2])),
-            weight=_tensor(length**2 * np.stack([low, np.full_like(low, _DIVERGENCE_WEIGHT)])),
+            background=tensor(self.field.potential(points) / self.field.unit(points[2])),
+            weight=tensor(weight * np.stack([low, np.full_like(low, _DIVERGENCE_WEIGHT)])),
         )
 
     def imitation(self, cube: FieldCube, count: int, steps: int) -> Match:
         """Return the term that draws the field toward a cube, wherever that covers the box."""
         points = self._volume(count * steps // 2)
         values = np.moveaxis(cube.b.value, 0, -1)
-        b = RegularGridInterpolator(cube.grid.axes[::-1], values, bounds_error=False)(points[::-1].T).T
+        there = points.T
+        if not self.pixels.shares_origin(cube.grid):
+            there = cube.grid.from_skycoord(self.pixels.to_skycoord(there << u.Mm)).value
+        b = RegularGridInterpolator(cube.grid.axes[::-1], values, bounds_error=False)(there[:, ::-1]).T
         if not (known := np.flatnonzero(np.isfinite(b).all(axis=0))).size:
             raise InputError(
                 "The cube to start from does not overlap the box of the fit; expected the same coordinates."
@@ -243,11 +232,11 @@ class Problem:
             count,
             Siren.multiscale((32, 16, 1), (reach / 2, 4 * reach), self.generator),
             points=self.field.local(points),
-            rise=_tensor(np.broadcast_to(rise, points.shape)),
-            target=_tensor((targets / units).reshape(-1, chosen.size)),
-            envelope=_tensor(units / units[0]),
-            weight=_tensor(weight[:, chosen]),
-            **{name: _tensor(column[:, chosen]) for name, column in more.items()},
+            rise=tensor(np.broadcast_to(rise, points.shape)),
+            target=tensor((targets / units).reshape(-1, chosen.size)),
+            envelope=tensor(units / units[0]),
+            weight=tensor(weight[:, chosen]),
+            **{name: tensor(column[:, chosen]) for name, column in more.items()},
         )
 
     @torch.no_grad()

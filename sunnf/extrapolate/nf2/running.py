@@ -13,7 +13,6 @@ from sunnf._progress import progress_bar
 from sunnf.exceptions import FileFormatError, FitError
 from sunnf.io.asdf import read_tree, write_tree
 from sunnf.io.asdf._tree import digest
-from sunnf.nn.device import memory_advice
 from sunnf.nn.fitting import Fit
 from sunnf.nn.state import to_plain
 
@@ -57,7 +56,7 @@ def run(fit: Fit, checkpoint: PathLike | None, progress: bool | None, name: str 
     saved = time.monotonic()
     bar = progress_bar(fit.schedule.steps, name, show=progress, initial=fit.step, unit="step")
     try:
-        with bar, memory_advice("Use device='cpu'."):
+        with bar:
             while fit.step < fit.schedule.steps:
                 state = fit.advance(_STEPS_AT_A_TIME)
                 bar.set_postfix(misfit=f"{fit.history[-1][1]:.2g}", force=f"{fit.history[-1][3]:.2g}", refresh=False)

@@ -1,6 +1,7 @@
 """Where a fit looks. Points come from low-discrepancy sequences, so that every batch covers the box evenly."""
 
 import numpy as np
+import torch
 from scipy.special import ndtri
 from scipy.stats import qmc
 
@@ -8,6 +9,16 @@ from sunnf.grid import Grid
 
 #: A pool holds at most 2 to this power points, and longer fits go round it again.
 _POOL_BITS = 20
+
+
+def tensor(values: np.ndarray) -> torch.Tensor:
+    """Return a column of a pool: float32, with at least two axes."""
+    return torch.from_numpy(np.array(values, dtype=np.float32, ndmin=2))
+
+
+def reflect(values: np.ndarray, span: float) -> np.ndarray:
+    """Fold values into the range from 0 to ``span``, as between two mirrors."""
+    return span - np.abs(values % (2 * span) - span)
 
 
 def unit_points(dimensions: int, wanted: int, rng: np.random.Generator) -> np.ndarray:
@@ -47,7 +58,7 @@ def volume_points(
     for row, axis, step, offset in zip(points, pixels.axes, pixels.spacing, offsets, strict=False):
         row += ndtri(offset) * (step + height / 2) - axis[0]
         span = axis.size * step if pixels.periodic else axis[-1] - axis[0]
-        row[:] = axis[0] + (row % span if pixels.periodic else span - np.abs(row % (2 * span) - span))
+        row[:] = axis[0] + (row % span if pixels.periodic else reflect(row, span))
     points[2] += height
     return points
 

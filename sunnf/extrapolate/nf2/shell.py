@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from scipy.special import ndtri
 
+from sunnf._memory import out_of_memory
 from sunnf.derived import norm
 from sunnf.exceptions import FitError, InputError
 from sunnf.extrapolate import source_surface
-from sunnf.extrapolate.nf2 import sampling
-from sunnf.extrapolate.nf2.problem import _tensor
+from sunnf.extrapolate.nf2 import sampling, scales
 from sunnf.extrapolate.nf2.recipe import Recipe
 from sunnf.extrapolate.nf2.running import check_checkpoint, run
+from sunnf.extrapolate.nf2.sampling import tensor
 from sunnf.nn.blocks import in_blocks
-from sunnf.nn.device import memory_advice
 from sunnf.nn.fitting import Fit
 from sunnf.nn.losses import Match, Physics
 from sunnf.nn.siren import Siren
@@ -71,15 +71,10 @@ class ShellProblem:
         self.synoptic, self.sides, self.recipe, self.rng = synoptic, sides, recipe, np.random.default_rng(seed)
         pixels = synoptic.grid
         self.inner, self.outer, self.area = float(pixels.axes[2][0]), outer, pixels.solid_angles()
-        self.size = norm(np.nan_to_num(synoptic.b.value).astype(np.float64))
-        if not 0 < self.size.max() < 1e12:
-            raise InputError(
-                f"The strongest field is {self.size.max():.3g} G; expected a measured field. Check the input."
-            )
+        self.size = scales.field_size(synoptic.b.value)
         self.potential = source_surface.potential_above(synoptic, outer if sides == "potential" else np.inf)
         self.surface = source_surface.sample_potential(self.potential, synoptic, pixels)[:, 0]
-        # Weighting by the field keeps the scale from depending on how much quiet Sun is in view.
-        self.strength = 1.3 * float(np.sqrt(np.average(self.size**2, weights=self.area * self.size)))
+        self.strength = scales.typical_strength(self.size, self.area)
         self.scale_height = self._scale_height()
         extent = min(np.ptp(pixels.axes[0]), np.ptp(pixels.axes[1]))
         low = 2.2 / extent
@@ -96,7 +91,7 @@ class ShellProblem:
         heights = heights[heights <= self.outer / self.inner - 1]
         b = self.potential.sample(pixels.replace(radius=self.inner * (1 + heights) * u.Mm))
         rms = np.sqrt((norm(b) ** 2 * self.area).sum(axis=(1, 2), dtype=float))
-        return float(max(np.interp(-0.25 * rms[0], -rms, heights), 2 * pixels.pixel))
+        return max(scales.quarter_height(heights, rms), 2 * pixels.pixel)
 
     def unit(self, z: Any) -> Any:
         """Return the field in G that an output of one stands for, at heights in radii."""
@@ -112,13 +107,13 @@ class ShellProblem:
         chosen = sampling.draw(chance, sampling.unit_points(1, count * self.recipe.schedule.steps, self.rng)[0])
         target = rest / self.unit(points[2])
         columns = {"points": points, "target": np.nan_to_num(target), "weight": np.isfinite(target) * weight}
-        return Match(count, **{name: _tensor(column)[:, chosen] for name, column in columns.items()})
+        return Match(count, **{name: tensor(column)[:, chosen] for name, column in columns.items()})
 
     def boundary(self) -> Match:
         """Return the term for the map's horizontal field. The potential field has its Br already."""
         pixels, b = self.synoptic.grid, self.synoptic.b.value
         points = _nodes(pixels, self.inner, (0, *np.indices(self.size.shape)))
-        chance = self.area * (self.size + 0.21 * np.sqrt(np.average(self.size**2, weights=self.area)))
+        chance = self.area * scales.pixel_chance(self.size, self.area)
         rest = _local(b - self.surface).reshape(3, -1)
         return self._match(
             self.recipe.batch[0], points, rest, np.array([[1], [1], [0]]), chance * np.isfinite(b).any(axis=0)
@@ -147,7 +142,7 @@ class ShellProblem:
 
     def physics(self) -> Physics:
         """Return the force-free term, on points that are denser low down and above strong field."""
-        pixels, count, length = self.synoptic.grid, self.recipe.batch[2], 0.4 * self.scale_height
+        pixels, count, length = self.synoptic.grid, self.recipe.batch[2], scales.CURRENT_SIZE * self.scale_height
         which, level, *offsets = sampling.unit_points(4, min(count * self.recipe.schedule.steps, _POOL), self.rng)
         chance = self.area * (self.size + np.average(self.size, weights=self.area))
         lon, lat, _ = _nodes(pixels, self.inner, (0, *np.divmod(sampling.draw(chance, which), pixels.shape[2])))
@@ -156,27 +151,22 @@ class ShellProblem:
         lat, lon = lat + north, lon + west / np.maximum(np.cos(lat), pixels.spacing)
         for angle, axis, closed in ((lon, pixels.axes[0], pixels.periodic), (lat, pixels.edges()[1], False)):
             if not closed:
-                span = np.ptp(axis)
-                angle[:] = axis[0] + span - np.abs((angle - axis[0]) % (2 * span) - span)
+                angle[:] = axis[0] + sampling.reflect(angle - axis[0], np.ptp(axis))
         points = np.stack([lon, lat, z])
-        # Derivatives are taken over a length that grows with height. The force counts less in the lowest layers, where
-        # the Sun is not force-free.
-        height = z / self.scale_height
-        weight = ((length + z) * (height + 0.03) / (height + 0.3)) ** 2
+        weight = np.multiply(*scales.physics_weights(z, self.scale_height))
         background = self._background(points) / self.unit(z)
         return Physics(
-            count, points=_tensor(points), background=_tensor(background), weight=_tensor(np.stack([weight, 0 * z]))
+            count, points=tensor(points), background=tensor(background), weight=tensor(np.stack([weight, 0 * z]))
         )
 
     def sample(self, grid: ShellGrid) -> np.ndarray:
         """Return the bare (r, theta, phi) components on a grid."""
         b = source_surface.sample_potential(self.potential, self.synoptic, grid)
         weight = self.network.siren.weights[0]
-        points = _tensor(_nodes(grid, self.inner, (0, *np.indices(grid.shape[1:]))))
+        points = tensor(_nodes(grid, self.inner, (0, *np.indices(grid.shape[1:]))))
         for k, z in enumerate((grid.axes[2] / self.inner - 1).tolist()):
             points[2] = z
-            with memory_advice("Use device='cpu'."):
-                rest = in_blocks(lambda p: self.network(p)[0], points, 4 * len(weight), weight.device).numpy()
+            rest = in_blocks(lambda p: self.network(p)[0], points, 4 * len(weight), weight.device).numpy()
             b[:, k] += self.unit(z) * _local(rest).reshape(b[:, k].shape)
         return b
 
@@ -210,6 +200,7 @@ def _settle_sides(sides: Any, pixels: ShellGrid, outer: float) -> str | FieldShe
     )
 
 
+@out_of_memory("NF2", "Rebin the map; on a GPU, try device='cpu'.")
 def extrapolate(
     solver: NF2,
     synoptic: SynopticMap,

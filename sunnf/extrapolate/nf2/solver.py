@@ -12,6 +12,7 @@ import torch
 
 from sunnf import _units
 from sunnf._files import PathLike
+from sunnf._memory import out_of_memory
 from sunnf.cube import FieldCube
 from sunnf.derived import norm
 from sunnf.exceptions import FitError, InputError, InputTypeError
@@ -26,6 +27,7 @@ from sunnf.magnetogram import Magnetogram
 from sunnf.nn.device import choose_device
 from sunnf.nn.fitting import Fit, Schedule
 from sunnf.nn.parameterizations import PARAMETERIZATIONS
+from sunnf.resample import resample
 from sunnf.spherical.synoptic import SynopticMap
 
 __all__ = ["NF2"]
@@ -48,6 +50,8 @@ def _settle_sides(sides: Any, magnetogram: Magnetogram, grid: Grid) -> str | Fie
     half = np.array([-0.5, 0.5])
     top = z[min(np.searchsorted(z, grid.z[-1] - 1e-3 * pixels.dx), z.size - 1)]
     try:
+        if not pixels.shares_origin(sides.grid):
+            sides = resample(sides, pixels.replace(z=z[z <= top]))
         sides = sides.crop(
             pixels.x[[0, -1]] + half * pixels.dx,
             pixels.y[[0, -1]] + half * pixels.dy,
@@ -178,6 +182,7 @@ class NF2:
         names = ("seed", "effort", "fidelity", "parameterization", "preset", "steps")
         return {name: getattr(self, name) for name in names} | {"device": self.device.type}
 
+    @out_of_memory("NF2", "Rebin or crop the input; on a GPU, try device='cpu'.")
     def fit(
         self,
         magnetogram: Magnetogram,
