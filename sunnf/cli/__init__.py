@@ -16,8 +16,8 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, NoReturn
 
+from sunnf._text import printable
 from sunnf._version import __version__
-from sunnf.cli._text import printable
 from sunnf.exceptions import SunnfError
 
 __all__ = ["add_commands", "build_parser", "main"]

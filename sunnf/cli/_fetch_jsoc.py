@@ -2,8 +2,8 @@
 
 import argparse
 
+from sunnf._text import printable
 from sunnf.cli import _arguments
-from sunnf.cli._text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,9 +2,9 @@
 
 import argparse
 
+from sunnf._text import printable
 from sunnf.cli import _arguments
 from sunnf.cli._snapshots import snapshot_numbers
-from sunnf.cli._text import printable
 
 
 def _background(text: str) -> object:

@@ -2,9 +2,9 @@
 
 import argparse
 
+from sunnf._text import printable
 from sunnf.cli import _arguments
 from sunnf.cli._results import open_sampled
-from sunnf.cli._text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

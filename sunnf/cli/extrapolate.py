@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from sunnf._files import check_output
+from sunnf._text import printable
 from sunnf.cli import _arguments, _source
-from sunnf.cli._text import printable
 from sunnf.exceptions import InputError
 
 _NF2_OPTIONS = ("preset", "steps", "effort", "fidelity")

@@ -2,8 +2,8 @@
 
 import argparse
 
+from sunnf._text import printable
 from sunnf.cli import _arguments, add_commands
-from sunnf.cli._text import printable
 from sunnf.io._samples import SAMPLES
 
 

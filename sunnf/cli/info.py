@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from sunnf._text import printable
 from sunnf.cli import _arguments, _source
 from sunnf.cli._results import open_result
-from sunnf.cli._text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 import argparse
 import os
 
+from sunnf._text import printable
 from sunnf.cli import _arguments, _source
-from sunnf.cli._text import printable
 from sunnf.cli.extrapolate import add_nf2_options, nf2_solver
 
 

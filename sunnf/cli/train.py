@@ -4,9 +4,9 @@ import argparse
 import os
 from typing import Any
 
+from sunnf._text import printable
 from sunnf.cli import _arguments
 from sunnf.cli._snapshots import snapshot_numbers
-from sunnf.cli._text import printable
 
 _ARCHITECTURES = ["tfno", "vit", "cnn-rnn", "cnn-lstm"]
 _SETTINGS: dict[str, dict[str, Any]] = {
