@@ -49,13 +49,27 @@ class Correction(nn.Module):
         current = self.box.vertical_current(guess) * min(self.box.spacing)
         return torch.cat([potential, guess - potential, current[:, None]], 1)
 
+    def _inputs(self, context: torch.Tensor) -> torch.Tensor:
+        return self._features(context).div_(self.input_scale).flatten(1, 2)
+
     def predict(self, context: torch.Tensor) -> torch.Tensor:
         """Return the correction to the layers above the boundary."""
-        output = self.network((self._features(context) / self.input_scale).flatten(1, 2))
-        output = output.unflatten(1, (-1, 3)).transpose(1, 2) * self.output_scale
+        output = self.network(self._inputs(context)).unflatten(1, (-1, 3)).transpose(1, 2) * self.output_scale
         # Every layer of a periodic box carries the same net flux, which the guess has already.
-        flux = output.mean((3, 4), keepdim=True) * output.new_tensor([0, 0, 1]).view(3, 1, 1, 1)
-        return output - flux
+        return output.sub_(output.mean((3, 4), keepdim=True) * output.new_tensor([0, 0, 1]).view(3, 1, 1, 1))
+
+    def add_(self, above: torch.Tensor, context: torch.Tensor, unit: torch.Tensor) -> None:
+        """Add what `predict` gives, times a unit, to a field. A TFNO's output is used as it comes, and never held."""
+        if len(above) > 1 or not hasattr(self.network, "strips"):
+            above.addcmul_(self.predict(context), unit)
+            return
+        scale, flux, start = self.output_scale * unit[0], torch.zeros_like(self.output_scale), 0
+        for strip in self.network.strips(self._inputs(context)):
+            values = strip.unflatten(1, (-1, 3)).permute(2, 1, 0, 3)
+            above[0, :, :, start : start + len(strip)].addcmul_(values, scale)
+            flux += values[2].sum((1, 2), keepdim=True)
+            start += len(strip)
+        above[:, 2].sub_(flux * scale / above[0, 0, 0].numel())
 
     def forward(self, samples: torch.Tensor) -> torch.Tensor:
         """Return the volume-weighted square error of each sample, where that of the guess on the training set is 1."""
@@ -131,7 +145,9 @@ class GuidedOperator(nn.Module):
 
     def _corrected(self, boundary: torch.Tensor) -> torch.Tensor:
         field, context, unit = self._guess(boundary)
-        for view in range(self.views):
+        if self.views:
+            self.correction.add_(field[:, :, 1:], context, unit / self.views)
+        for view in range(1, self.views):
             correction = self.correction.predict(symmetry.transform(context, view))
             field[:, :, 1:].addcmul_(symmetry.transform(correction, view, inverse=True), unit / self.views)
         return field

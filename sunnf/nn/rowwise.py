@@ -7,6 +7,7 @@ while the tile is in the cache. A tile is laid out as (x, row, channel), which m
 product. For a large input the backward pass computes each tile again instead of keeping its activations.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -52,21 +53,33 @@ class RowwisePass:
         (ky, kx), _ = self.blocks.convs[0].kept((self.ny, self.nx))
         to_kx, self.to_ky, self.to_y, to_x = transforms(ky, kx, (self.ny, self.nx), images.device, images.dtype)
         self.to_kx, self.to_x = to_kx.to(dtype), to_x.to(dtype)
+        self.rows = max(1, (CPU_TILE if images.is_cpu else GPU_TILE) // (self.nx * model.hidden_channels))
 
     def __call__(self) -> torch.Tensor:
         """Return the (batch, out_channels, ny, nx) output."""
-        model, blocks, row = self.model, self.blocks, self.nx * self.model.hidden_channels
-        recompute = torch.is_grad_enabled() and self.batch * self.ny * row > KEEP
-        rows = max(1, (CPU_TILE if self.images.is_cpu else GPU_TILE) // row)
-        run = partial(map_tiles, rows=rows, recompute=recompute)
+        (output,) = self._state(self.model.n_layers)
+        return output.unflatten(0, (self.batch, self.ny)).transpose(1, 2).contiguous()
+
+    def strips(self) -> Iterator[torch.Tensor]:
+        """Yield the output in order, as (rows, out_channels, nx) pieces, so that it need never be held whole."""
+        last = self.model.n_layers - 1
+        hidden, spectrum = self._state(last)
+        for tile, modes in zip(hidden.split(self.rows), self._mix(last, spectrum).split(self.rows), strict=True):
+            yield from self._block(last, tile, modes)
+
+    def _state(self, layers: int) -> Tensors:
+        """Return what `_block` gives, for all rows, after so many layers."""
+        model, blocks = self.model, self.blocks
+        recompute = torch.is_grad_enabled() and self.batch * self.ny * self.nx * model.hidden_channels > KEEP
+        run = partial(map_tiles, rows=self.rows, recompute=recompute)
         mix = partial(checkpoint, self._mix, use_reentrant=False) if recompute else self._mix
         state = run(self._lift, [self.images.permute(0, 2, 3, 1).flatten(0, 1)], list(model.lifting.parameters()))
-        for layer in range(model.n_layers):
+        for layer in range(layers):
             parts = [getattr(blocks, name, None) for name in ("fno_skips", "channel_mlp", "channel_mlp_skips")]
             used = [part[layer] for part in parts if part] + [model.projection] * (layer == model.n_layers - 1)
             weights = [weight for module in used for weight in module.parameters()]
             state = run(partial(self._block, layer), [state[0], mix(layer, state[1])], weights)
-        return state[0].unflatten(0, (self.batch, self.ny)).transpose(1, 2).contiguous()
+        return state
 
     def _with_spectrum(self, tile: torch.Tensor) -> Tensors:
         """Return a tile, cut into one opaque piece per row, and its (row, part and kx, channel) transform along x."""

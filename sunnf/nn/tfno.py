@@ -1,6 +1,6 @@
 """The tensorised Fourier neural operator."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -82,6 +82,12 @@ class TFNO(_neuralop.FNO, name="sunnf.TFNO"):  # type: ignore[call-arg]
                 return RowwisePass(self, x, torch.bfloat16 if reduced else x.dtype)()
         with torch.autocast(x.device.type, torch.bfloat16, enabled=reduced and not self.complex_data):
             return super().forward(x, output_shape, **kwargs).to(x.dtype)
+
+    def strips(self, image: torch.Tensor) -> Iterable[torch.Tensor]:
+        """Return the output for one 2-D image, (1, in_channels, ny, nx), as (rows, out_channels, nx) pieces in order."""
+        if self._can_tile() and self.precision == "float32" and self.positional_embedding is None:
+            return RowwisePass(self, image, image.dtype).strips()
+        return self(image).transpose(1, 2).unbind()
 
     def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Return the weights alone, without neuraloperator's ``_metadata``, so that the model can be nested."""

@@ -36,6 +36,10 @@ def derivatives(b, grid):
     return np.stack(curl, 1), np.stack(divergence)
 
 
+def examples(pairs):
+    return lambda: ((guess.clone(), truth) for guess, truth in pairs)
+
+
 sizes = st.tuples(st.integers(2, 7), st.integers(1, 9), st.integers(3, 9))
 
 
@@ -44,7 +48,7 @@ def test_differences_and_potential_field_are_the_package_s_own(shape):
     grid, box = make_box(*shape)
     b = torch.randn(1, 3, *shape, generator=torch.Generator().manual_seed(0))
     curl, divergence = derivatives(b, grid)
-    np.testing.assert_allclose(box.curl(b)[0], curl, atol=1e-4)
+    np.testing.assert_allclose(torch.stack(box.curl(b), 1)[0], curl, atol=1e-4)
     np.testing.assert_allclose(box.divergence(b)[0], divergence, atol=1e-4)
     expected = sunnf.Potential().extrapolate(sunnf.FieldCube(b[0].numpy() * u.G, grid).bottom, grid=grid).b.value
     unfitted = LinearResponse(box)(b[:, :, :1])[0]
@@ -59,7 +63,7 @@ def test_a_symmetry_keeps_the_divergence_and_may_turn_the_handedness(view):
     image = symmetry.transform(b, view)
     assert torch.equal(symmetry.transform(image, view, inverse=True), b)
     assert box.divergence(image).norm().item() == pytest.approx(box.divergence(b).norm().item(), rel=1e-3)
-    alpha = (box.curl(image) * image).sum() / image.square().sum()
+    alpha = (torch.stack(box.curl(image), 1) * image).sum() / image.square().sum()
     assert alpha.item() == pytest.approx(0.3 * (-1) ** (view >> 1).bit_count(), rel=0.1)
 
 
@@ -80,7 +84,7 @@ def relaxed():
     response, relaxation = LinearResponse(box), Relaxation(box, 2)
     response.fit(fields[:20])
     pairs = [(response(b[:, :, :1], relaxation.layers), b[:, :, relaxation.layers]) for b in fields]
-    relaxation.fit(lambda: pairs[:20], lambda: pairs[20:24])
+    relaxation.fit(examples(pairs[:20]), examples(pairs[20:24]))
     return response, relaxation, torch.cat(fields[24:]), pairs
 
 
@@ -102,7 +106,7 @@ def test_response_and_relaxation_keep_the_symmetries(relaxed, view):
 def test_sweeps_that_do_not_validate_are_dropped(relaxed):
     response, _, b, pairs = relaxed
     relaxation = Relaxation(response.box, 1)
-    relaxation.fit(lambda: pairs[:8], lambda: [(pairs[-1][0], pairs[-1][0])])
+    relaxation.fit(examples(pairs[:8]), examples([(pairs[-1][0], pairs[-1][0])]))
     assert torch.equal(relaxation.relax_(b.clone()), b)
 
 
@@ -110,7 +114,7 @@ def test_sweeps_that_do_not_validate_are_dropped(relaxed):
 def test_cleaning_is_a_projection_on_solenoidal_fields(shape):
     grid, box = make_box(*shape)
     potential, noise = torch.randn(2, 1, 3, *shape, generator=torch.Generator().manual_seed(0))
-    truth = box.curl(potential)
+    truth = torch.stack(box.curl(potential), 1)
     noise[:, :, 0] = 0
     noise -= noise.mean((3, 4), keepdim=True)
     cleaner = DivergenceCleaner(box)
@@ -129,3 +133,22 @@ def test_divergence_that_the_data_have_is_left():
     cleaner = DivergenceCleaner(box)
     cleaner.fit([(b, b)])
     torch.testing.assert_close(cleaner.clean_(b.clone()), b, atol=1e-4, rtol=0)
+
+
+def test_slabs_and_columns_of_any_size_give_one_result(monkeypatch):
+    grid, box = make_box(23, 9, 14)
+    fields = [force_free(grid, alpha, seed) for seed, alpha in enumerate(np.linspace(-0.5, 0.5, 7))]
+
+    def fit_and_apply():
+        response, relaxation, cleaner = LinearResponse(box), Relaxation(box, 1), DivergenceCleaner(box)
+        response.fit(fields)
+        pairs = examples([(response(b[:, :, :1], relaxation.layers), b[:, :, relaxation.layers]) for b in fields])
+        relaxation.fit(pairs, pairs)
+        assert relaxation.poloidal.any()
+        cleaner.fit((response(b[:, :, :1]), b) for b in fields)
+        return cleaner.clean_(relaxation.relax_(response(torch.cat(fields[:2])[:, :, :1])))
+
+    whole = fit_and_apply()
+    monkeypatch.setattr("sunnf.nn.physics.box._SLAB", 1)
+    monkeypatch.setattr("sunnf.nn.physics.box._COLUMNS", 17)
+    torch.testing.assert_close(fit_and_apply(), whole, atol=1e-3 * whole.abs().max(), rtol=0)

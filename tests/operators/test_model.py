@@ -51,6 +51,15 @@ def test_shifts_and_symmetries_commute_with_the_model(run, model, view):
     np.testing.assert_allclose(moved.b.value, move(model.extrapolate(mag).b), atol=1e-3)
 
 
+def test_strips_of_the_network_add_up_to_its_whole_output(run, model, monkeypatch):
+    boundary = torch.tensor(run.magnetogram(28).b.value)[None, :, None]
+    monkeypatch.setattr("sunnf.nn.rowwise.CPU_TILE", 3 * 16 * 8)
+    # A batch of two takes the whole output.
+    torch.testing.assert_close(
+        model.operator(boundary)[0], model.operator(torch.cat([boundary, -boundary]))[0], atol=1e-4, rtol=0
+    )
+
+
 def test_height_and_grid(run, model):
     mag = run.magnetogram(28)
     whole = model.extrapolate(mag)

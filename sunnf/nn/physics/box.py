@@ -1,6 +1,6 @@
 """The wavenumbers and the finite differences of a periodic box."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,6 +8,8 @@ from torch import nn
 
 #: The width of a ring of wavenumbers, in log k.
 RING = 0.04
+# How many values of one component a core works on at a time: in whole layers, and in columns through all the layers.
+_SLAB, _COLUMNS = 1 << 18, 1 << 12
 
 
 def tabulate(module: nn.Module, **tables: np.ndarray) -> None:
@@ -17,9 +19,22 @@ def tabulate(module: nn.Module, **tables: np.ndarray) -> None:
         module.register_buffer(name, torch.from_numpy(np.array(values, dtype, order="C")), persistent=False)
 
 
-def along_z(matrix: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    """Apply a matrix to the layers of (..., nz, ny, nx) values."""
-    return (matrix @ values.flatten(-2)).unflatten(-1, values.shape[-2:])
+def slabs(like: torch.Tensor, stop: int, start: int = 0) -> list[slice]:
+    """Cut a range of layers, of (batch, ..., ny, nx) values, into slabs that stay in a CPU's cache. A GPU takes all."""
+    step = _SLAB * torch.get_num_threads() // (len(like) * like.shape[-2] * like.shape[-1]) if like.is_cpu else stop
+    return [slice(low, min(low + max(step, 1), stop)) for low in range(start, stop, max(step, 1))]
+
+
+def columns(*arrays: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
+    """Yield matching (layers, pixels) views of (batch, layers, ...) arrays, narrow enough to stay in a CPU's cache."""
+    width = _COLUMNS * torch.get_num_threads() if arrays[0].is_cpu else arrays[0].numel()
+    for sample in zip(*arrays, strict=True):
+        yield from zip(*(layers.view(len(layers), -1).split(width, 1) for layers in sample), strict=True)
+
+
+def pick(values: torch.Tensor, index: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
+    """Return ``values[..., index]``, many times faster than indexing does on a CPU."""
+    return torch.gather(values, -1, index.expand(*values.shape[:-1], -1), out=out)
 
 
 class Box(nn.Module):
@@ -64,31 +79,42 @@ class Box(nn.Module):
 
     def slope(self, values: torch.Tensor, direction: int) -> torch.Tensor:
         """Return d/dx (``direction`` 0) or d/dy (1) by centred differences."""
-        axis = -1 - direction
-        return values.roll(-1, axis).sub_(values.roll(1, axis)).div_(2 * self.spacing[direction])
+        slope = torch.empty_like(values)
+        source, out = values.transpose(0, -1 - direction), slope.transpose(0, -1 - direction)
+        torch.sub(source[2:], source[:-2], out=out[1:-1])
+        for edge in (0, -1):
+            torch.sub(source[(edge + 1) % len(source)], source[(edge - 1) % len(source)], out=out[edge])
+        return slope.mul_(0.5 / self.spacing[direction])
 
     def vertical_current(self, b: torch.Tensor) -> torch.Tensor:
         """Return the vertical component of curl B."""
         return self.slope(b[:, 1], 0).sub_(self.slope(b[:, 0], 1))
 
-    def curl(self, b: torch.Tensor) -> torch.Tensor:
-        """Return curl B."""
-        dbx, dby = along_z(self.d_dz, b[:, :2]).unbind(1)
-        parts = [self.slope(b[:, 2], 1).sub_(dby), dbx.sub_(self.slope(b[:, 2], 0)), self.vertical_current(b)]
-        return torch.stack(parts, 1)
+    def _rate(self, values: torch.Tensor, layers: slice) -> torch.Tensor:
+        """Return d/dz of (batch, nz, ny, nx) values on some layers, reading only those and their neighbours."""
+        start, stop, _ = layers.indices(len(self.heights))
+        near = slice(max(min(start - 1, len(self.heights) - 3), 0), max(stop + 1, 3))
+        stencil = self.d_dz[layers, near].expand(len(values), -1, -1)
+        return torch.bmm(stencil, values[:, near].flatten(2)).unflatten(2, self.shape)
 
-    def divergence(self, b: torch.Tensor) -> torch.Tensor:
+    def curl(self, b: torch.Tensor, layers: slice = slice(None)) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Return the components of curl B."""
+        jx = self.slope(b[:, 2, layers], 1).sub_(self._rate(b[:, 1], layers))
+        jy = self._rate(b[:, 0], layers).sub_(self.slope(b[:, 2, layers], 0))
+        return jx, jy, self.vertical_current(b[:, :, layers])
+
+    def divergence(self, b: torch.Tensor, layers: slice = slice(None)) -> torch.Tensor:
         """Return div B."""
-        return along_z(self.d_dz, b[:, 2]).add_(self.slope(b[:, 0], 0)).add_(self.slope(b[:, 1], 1))
+        return self._rate(b[:, 2], layers).add_(self.slope(b[:, 0, layers], 0)).add_(self.slope(b[:, 1, layers], 1))
 
     def ring_sums(self, values: torch.Tensor) -> torch.Tensor:
         """Sum (..., ny, kx) values over each ring, in double precision."""
-        sums = values.new_zeros(*values.shape[:-2], self.rings, dtype=torch.float64)
-        return sums.index_add_(-1, self.ring.flatten(), values.flatten(-2).double())
+        sums, flat = values.new_zeros(*values.shape[:-2], self.rings, dtype=torch.float64), values.flatten(-2)
+        return sums.scatter_add_(-1, self.ring.flatten().expand_as(flat), flat.double())
 
     def on_modes(self, table: torch.Tensor) -> torch.Tensor:
         """Spread (..., rings) values to the modes."""
-        return table.index_select(-1, self.ring.flatten()).unflatten(-1, self.ring.shape)
+        return pick(table, self.ring.flatten()).unflatten(-1, self.ring.shape)
 
 
 def neighbours(rings: int, width: float, device: torch.device) -> torch.Tensor:

@@ -1,15 +1,17 @@
 """A learnt relaxation toward the balance of forces that the training data keep."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
 from scipy.interpolate import CubicSpline
 from torch import nn
 
-from sunnf.nn.physics.box import Box, along_z, neighbours, tabulate
+from sunnf.nn.physics.box import Box, columns, neighbours, pick, slabs, tabulate
+from sunnf.nn.product import allocate, product
 
 #: Fields from which to learn: a function that yields pairs of a first guess and the truth, on the relaxation's layers.
+#: The guesses are overwritten.
 Examples = Callable[[], Iterable[tuple[torch.Tensor, torch.Tensor]]]
 
 _MOST_LAYERS = 20
@@ -31,6 +33,7 @@ class Relaxation(nn.Module):
     order: torch.Tensor
     restore: torch.Tensor
     direction: torch.Tensor
+    conjugate: torch.Tensor
     waves: torch.Tensor
     spread: torch.Tensor
 
@@ -47,54 +50,72 @@ class Relaxation(nn.Module):
         # The mean has no direction. Its two real components are treated as the complex number Bx + i By.
         direction[:, 0, 0], waves[0, 0] = (1, -1j), False
         order, spread = band.argsort(kind="stable"), CubicSpline(self.box.heights, np.eye(n))(box.heights)
-        tabulate(self, order=order, restore=order.argsort(), direction=direction, waves=1.0 * waves, spread=spread)
+        tabulate(self, order=order, restore=order.argsort(), spread=spread)
+        tabulate(self, direction=direction, conjugate=direction.conj(), waves=waves + 0j)
         self.register_buffer("poloidal", torch.zeros(sweeps, len(self.sizes), 2 * n, n + 2))
         self.register_buffer("toroidal", torch.zeros(sweeps, len(self.sizes), n, 2 * n + 1))
 
-    def _split(self, field: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Return the modes of a vector's parts along k, across k, and vertical."""
-        (x, y, z), (ux, uy) = torch.fft.rfft2(field).unbind(1), self.direction.conj().resolve_conj()
-        return (ux * x).addcmul_(uy, y), (ux * y).addcmul_(-uy, x), z.mul_(self.waves)
+    def _room(self, b: torch.Tensor) -> torch.Tensor:
+        """Return room for the modes of a field's three parts on every layer, and for three more."""
+        return torch.view_as_complex(allocate((len(b), 3 * len(self.layers) + 3, len(self.order), 2), b))
 
-    def _bands(self, *parts: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        """Stack modes along their layers, and return them band by band as real (batch, layers, modes) values."""
-        modes = torch.cat(parts, 1).flatten(2)
-        modes = modes.gather(2, self.order.expand_as(modes))
+    def _split(self, vector: Sequence[torch.Tensor], *outputs: torch.Tensor) -> None:
+        """Write the modes of a vector's parts along k, across k, and vertical, sorted by band."""
+        (x, y, z), (ux, uy) = map(torch.fft.rfft2, vector), self.conjugate
+        parts = (ux * x).addcmul_(uy, y), y.mul_(ux).addcmul_(uy, x, value=-1), z.mul_(self.waves)
+        for part, out in zip(parts, outputs, strict=True):
+            pick(part.flatten(2), self.order, out)
+
+    def _bands(self, modes: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """Return sorted modes band by band, as real (batch, rows, values) views."""
         return torch.view_as_real(modes).flatten(2).split([2 * size for size in self.sizes], 2)
 
-    def _drivers(self, b: torch.Tensor) -> list[tuple[torch.Tensor, ...]]:
-        """Return what the poloidal and the toroidal corrections respond to."""
-        current, square = self.box.curl(b), b.square().sum(1, keepdim=True)
-        # Near a null the field has no direction to speak of, and all the current counts.
-        square += 0.003 * square.mean((3, 4), keepdim=True) + 1e-20
-        along, across, up = self._split(current.addcmul_(b, (current * b).sum(1, keepdim=True).div_(square), value=-1))
-        b_along, b_across, bz = self._split(b[:, :, :1])
-        return [self._bands(across, b_along, bz), self._bands(along, up, b_across)]
+    def _drivers(self, b: torch.Tensor, room: torch.Tensor) -> torch.Tensor:
+        """Fill the room with the n + 2 rows that the poloidal correction responds to, and then the toroidal one's."""
+        n = len(self.layers)
+        across, b_along, b_up, along, up, b_across = room.split([n, 1, 1, n, n, 1], 1)
+        self._split(b[:, :, :1].unbind(1), b_along, b_across, b_up)
+        for slab in slabs(b, n):
+            (bx, by, bz), (jx, jy, jz) = b[:, :, slab].unbind(1), self.box.curl(b, slab)
+            square = (bx * bx).addcmul_(by, by).addcmul_(bz, bz)
+            # Near a null the field has no direction to speak of, and all the current counts.
+            square += 0.003 * square.mean((2, 3), keepdim=True) + 1e-20
+            alpha = (jx * bx).addcmul_(jy, by).addcmul_(jz, bz).div_(square)
+            current = [j.addcmul_(part, alpha, value=-1) for j, part in ((jx, bx), (jy, by), (jz, bz))]
+            self._split(current, along[:, slab], across[:, slab], up[:, slab])
+        return room
 
-    def sweeps(self, b: torch.Tensor, count: int) -> Iterator[torch.Tensor]:
-        """Yield a field on the relaxation's own layers, and then what each of the first sweeps makes of it."""
-        yield b
-        for gains in zip(self.poloidal[:count], self.toroidal[:count], strict=True):
-            changes = []
-            for matrices, bands in zip(gains, self._drivers(b), strict=True):
-                real = torch.cat([matrix @ band for matrix, band in zip(matrices, bands, strict=True)], 2)
-                modes = torch.view_as_complex(real.unflatten(2, (-1, 2)))
-                changes.append(modes.gather(2, self.restore.expand_as(modes)).unflatten(2, self.waves.shape))
-            (along, up), across, (ux, uy) = changes[0].chunk(2, 1), changes[1].mul_(self.waves), self.direction
-            modes = torch.stack([(ux * along).addcmul_(-uy, across), (uy * along).addcmul_(ux, across), up], 1)
-            modes[..., 0, 0].imag.zero_()
-            b = torch.fft.irfft2(modes, self.box.shape).add_(b)
-            yield b
+    def _sweep_(self, b: torch.Tensor, sweep: int, room: torch.Tensor) -> None:
+        """Make one sweep over a field on the relaxation's own layers."""
+        n, (ux, uy) = len(self.layers), self.direction
+        gains = zip(self.poloidal[sweep], self.toroidal[sweep], strict=True)
+        for (poloidal, toroidal), band in zip(gains, self._bands(self._drivers(b, room)), strict=True):
+            for (block,) in columns(band):
+                block[: 2 * n], block[2 * n : 3 * n] = poloidal @ block[: n + 2], toroidal @ block[n + 2 :]
+        for slab in slabs(b, n):
+            changes = (pick(rows[:, slab], self.restore) for rows in room[:, : 3 * n].chunk(3, 1))
+            along, up, across = (modes.unflatten(2, self.waves.shape) for modes in changes)
+            across.mul_(self.waves)
+            vector = (ux * along).addcmul_(uy, across, value=-1), along.mul_(uy).addcmul_(ux, across), up
+            for part, modes in zip(b[:, :, slab].unbind(1), vector, strict=True):
+                modes[..., 0, 0].imag.zero_()
+                part.add_(torch.fft.irfft2(modes, self.box.shape))
 
-    def _after(self, b: torch.Tensor, count: int) -> torch.Tensor:
-        return next(state for done, state in enumerate(self.sweeps(b, count)) if done == count)
+    def _after_(self, b: torch.Tensor, count: int, room: torch.Tensor) -> torch.Tensor:
+        for sweep in range(count):
+            self._sweep_(b, sweep, room)
+        return b
 
     def relax_(self, field: torch.Tensor) -> torch.Tensor:
         """Correct a field in place, on all its layers but the first."""
         if count := int(self.poloidal.flatten(1).any(1).sum()):
-            guess = field[:, :, self.layers]
-            for part, change in zip(field.unbind(1), self._after(guess, count).sub_(guess).unbind(1), strict=True):
-                part[:, 1:] += along_z(self.spread[1:], change)
+            guess = [field[:, :, layer] for layer in self.layers]
+            change = torch.stack(guess, 2, out=allocate((len(field), 3, len(guess), *self.box.shape), field))
+            for after, before in zip(self._after_(change, count, self._room(field)).unbind(2), guess, strict=True):
+                after.sub_(before)
+            for component in range(3):
+                for block, source in columns(field[:, component, 1:], change[:, component]):
+                    block.add_(product(self.spread[1:], source))
         return field
 
     def fit(self, training: Examples, validation: Examples) -> None:
@@ -102,23 +123,28 @@ class Relaxation(nn.Module):
         for sweep in range(len(self.poloidal)):
             self._fit_sweep(sweep, training)
         errors, thickness = np.zeros(len(self.poloidal) + 1), self.spread.new_tensor(self.box.thickness)
-        for guess, truth in validation():
-            for count, b in enumerate(self.sweeps(guess, len(self.poloidal))):
-                errors[count] += float((b - truth).square().sum((0, 1, 3, 4))[1:] @ thickness)
+        for b, truth in validation():
+            room = self._room(b)
+            for count in range(len(errors)):
+                if count:
+                    self._sweep_(b, count - 1, room)
+                errors[count] += float((b - truth).square_().sum((0, 1, 3, 4))[1:] @ thickness)
         self.poloidal[errors.argmin() :] = self.toroidal[errors.argmin() :] = 0
 
     def _fit_sweep(self, sweep: int, training: Examples) -> None:
-        gains = self.poloidal[sweep], self.toroidal[sweep]
+        gains, layers, samples = (self.poloidal[sweep], self.toroidal[sweep]), len(self.layers), 0
         # For each band, the products of drivers and targets, in that order, with the drivers.
         sums = [g.new_zeros(len(g), sum(g.shape[1:]), g.shape[2], dtype=torch.float64) for g in gains]
-        samples = 0
-        for guess, truth in training():
-            b = self._after(guess, sweep)
-            along, across, up = self._split(truth - b)
-            targets, samples = (self._bands(along, up), self._bands(across)), samples + len(b)
-            for total, drivers, wanted in zip(sums, self._drivers(b), targets, strict=True):
-                pairs = zip(drivers, wanted, strict=True)
-                total += torch.stack([(torch.cat([x, y], 1) @ x.mT).sum(0) for x, y in pairs])
+        for b, truth in training():
+            room, wanted, samples = self._room(b), self._room(b)[:, : 3 * layers], samples + len(b)
+            drivers = self._drivers(self._after_(b, sweep, room), room).tensor_split([layers + 2], 1)
+            along, up, across = wanted.chunk(3, 1)
+            for slab in slabs(b, layers):
+                error = truth[:, :, slab] - b[:, :, slab]
+                self._split(error.unbind(1), along[:, slab], across[:, slab], up[:, slab])
+            for total, given, target in zip(sums, drivers, wanted.split(2 * layers, 1), strict=True):
+                pairs = zip(self._bands(given), self._bands(target), strict=True)
+                total += torch.stack([torch.cat([x @ x.mT, y @ x.mT], 1).sum(0) for x, y in pairs])
         for gain, total in zip(gains, sums, strict=True):
             n, values = gain.shape[2], 2 * samples * total.new_tensor(self.sizes)
             power = total.diagonal(dim1=1, dim2=2).sum(1)

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import nn
 
-from sunnf.nn.physics.box import Box, neighbours
+from sunnf.nn.physics.box import Box, neighbours, slabs
 from sunnf.nn.product import allocate
 
 _TERMS = 5
-_CHUNK = 1 << 20
 
 
 class LinearResponse(nn.Module):
@@ -51,14 +50,14 @@ class LinearResponse(nn.Module):
         (h0, h1, h2), (v0, v1) = self._parts(boundary)
         field = allocate((len(boundary), 3, len(layers), *box.shape), boundary)
         field[:, :, :1] = boundary
-        step = max(1, _CHUNK // boundary.numel()) if boundary.is_cpu else len(layers)
-        for start in range(1, len(layers), step):
-            part = slice(start, start + step)
+        for part in slabs(boundary, len(layers), 1):
             gains = box.on_modes(self.gains[:, layers[part]])
             gains[::3] += self._decay(layers[part])
-            g0, g1, g2, g3, g4 = gains.to(h0.dtype)
-            field[:, :2, part] = torch.fft.irfft2((h0 * g0).addcmul_(h1, g1).addcmul_(h2, g2), box.shape)
-            field[:, 2:, part] = torch.fft.irfft2((v0 * g3).addcmul_(v1, g4), box.shape)
+            g0, g1, g2, g3, g4 = (gain.to(h0.dtype) for gain in gains)
+            for c in (0, 1):
+                modes = (h0[:, c] * g0).addcmul_(h1[:, c], g1).addcmul_(h2[:, c], g2)
+                field[:, c, part] = torch.fft.irfft2(modes, box.shape)
+            field[:, 2, part] = torch.fft.irfft2((v0[:, 0] * g3).addcmul_(v1[:, 0], g4), box.shape)
         return field
 
     def fit(self, fields: Iterable[torch.Tensor]) -> None:
@@ -67,12 +66,14 @@ class LinearResponse(nn.Module):
         normal = right.new_zeros(_TERMS, _TERMS, box.rings)
 
         def overlap(terms: torch.Tensor, modes: torch.Tensor) -> torch.Tensor:
-            return torch.stack([box.ring_sums((term.conj() * modes).real.sum((0, 1))) for term in terms])
+            return torch.stack([box.ring_sums((term.conj() * modes).sum((0, 1)).real) for term in terms])
 
         for b in fields:
             for terms, rows, part in zip(self._parts(b[:, :, :1]), (slice(3), slice(3, 5)), b.split(2, 1), strict=True):
                 normal[rows, rows] += overlap(terms, torch.cat(list(terms), 2))
-                right[rows] += overlap(terms, torch.fft.rfft2(part) - terms[0] * self._decay(slice(None)))
+                for slab in slabs(b, b.shape[2]):
+                    departure = torch.fft.rfft2(part[:, :, slab]).sub_(terms[0] * self._decay(slab))
+                    right[rows, slab] += overlap(terms, departure)
 
         # Each ring counts by its number of modes and not by its power, lest the large scales swamp their neighbours.
         power = normal.diagonal().sum(-1)

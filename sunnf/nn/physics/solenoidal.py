@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from sunnf.nn.physics.box import Box, along_z, neighbours, tabulate
+from sunnf.nn.physics.box import Box, columns, neighbours, slabs, tabulate
+from sunnf.nn.product import allocate, product
 
 
 class DivergenceCleaner(nn.Module):
@@ -43,25 +44,38 @@ class DivergenceCleaner(nn.Module):
         self.register_buffer("share", torch.zeros(len(values), box.rings))
 
     def _sources(self, b: torch.Tensor) -> torch.Tensor:
-        return torch.fft.rfft2(along_z(self.analyse, self.box.divergence(b)[:, 1:]))
+        """Return the divergence above the boundary, as vertical modes."""
+        sources = allocate((len(b), len(self.share), *self.box.shape), b)
+        for slab in slabs(b, len(self.share)):
+            sources[:, slab] = self.box.divergence(b, slice(slab.start + 1, slab.stop + 1))
+        for (block,) in columns(sources):
+            block.copy_(product(self.analyse, block))
+        return sources
 
     def clean_(self, b: torch.Tensor) -> torch.Tensor:
         """Clean a field in place."""
-        gain = self.box.on_modes(self.share).div_(self.vertical_stiffness + self.horizontal_stiffness)
-        multiplier = torch.fft.irfft2(self._sources(b).mul_(gain), self.box.shape)
-        b[:, 2, 1:] -= along_z(self.vertical, multiplier)
-        multiplier = along_z(self.horizontal, multiplier)
-        for direction in (0, 1):
-            b[:, direction, 1:] += self.box.slope(multiplier, direction)
+        multiplier, above = self._sources(b), b[:, :, 1:]
+        for slab in slabs(b, len(self.share)):
+            gain = self.box.on_modes(self.share[slab]).div_(self.vertical_stiffness[slab] + self.horizontal_stiffness)
+            multiplier[:, slab] = torch.fft.irfft2(torch.fft.rfft2(multiplier[:, slab]).mul_(gain), self.box.shape)
+        for block, bz in columns(multiplier, above[:, 2]):
+            modes = block.contiguous()
+            bz.sub_(product(self.vertical, modes))
+            block.copy_(product(self.horizontal, modes))
+        for slab in slabs(b, len(self.share)):
+            for direction in (0, 1):
+                above[:, direction, slab].add_(self.box.slope(multiplier[:, slab], direction))
         return b
 
     def fit(self, examples: Iterable[tuple[torch.Tensor, torch.Tensor]]) -> None:
         """Set the shares by least squares, from pairs of a prediction and the truth."""
         power, real = torch.zeros(2, *self.share.shape, dtype=torch.float64, device=self.share.device)
         for predicted, truth in examples:
-            ours = self._sources(predicted)
-            power += self.box.ring_sums((ours.conj() * ours).real.sum(0))
-            real += self.box.ring_sums((ours.conj() * self._sources(truth)).real.sum(0))
+            sources = self._sources(predicted), self._sources(truth)
+            for slab in slabs(truth, len(self.share)):
+                ours, theirs = (torch.fft.rfft2(source[:, slab]) for source in sources)
+                power[slab] += self.box.ring_sums((ours.conj() * ours).real.sum(0))
+                real[slab] += self.box.ring_sums((ours.conj() * theirs).real.sum(0))
         near = neighbours(self.box.rings, 3, power.device)
         self.share.copy_((1 - (real @ near) / (power @ near + 1e-30)).clamp(0, 1))
         self.share[:, 0] = 0
