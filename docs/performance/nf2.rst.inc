@@ -55,7 +55,7 @@ Case                                   Solver           Time    E_n     E_m
 and 99% of its twist. pyAMaFiL recovers 88% and 94%, and is the faster, at 32 processor seconds against 41.
 
 ``OMP_NUM_THREADS=1 python benchmarks/nf2_curves.py convergence controls`` draws the two figures below, with one seed. The
-8x256 preset is given the default's batches, and has not converged in this time: it is meant for hours on a GPU.
+8x256 preset is given the default's batches, and has not converged in this time.
 
 .. image:: /performance/nf2-convergence.png
     :alt: The error on Low & Lou's field against time, for the default network and for the 8x256 preset

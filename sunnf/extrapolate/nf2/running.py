@@ -3,14 +3,13 @@
 import logging
 import time
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sunnf._files import PathLike, check_output
+from sunnf._files import PathLike, as_path, check_output
 from sunnf._progress import progress_bar
-from sunnf.exceptions import FileFormatError, FitError
+from sunnf.exceptions import FileFormatError, FitError, StorageError
 from sunnf.io.asdf import read_tree, write_tree
 from sunnf.io.asdf._tree import digest
 from sunnf.nn.fitting import Fit
@@ -50,10 +49,18 @@ def run(fit: Fit, checkpoint: PathLike | None, progress: bool | None, name: str 
             logger.warning("%s is of another input or other settings, so the fit starts afresh.", checkpoint)
 
     def save() -> None:
-        if checkpoint is not None and state is not None:
+        nonlocal warned
+        if checkpoint is None or state is None:
+            return
+        try:
             write_tree({"fingerprint": fingerprint, "state": state}, checkpoint, kind=_KIND, overwrite=True)
+        except StorageError as error:
+            # A checkpoint guards the fit, and must not be what ends it.
+            if not warned:
+                logger.warning("The fit goes on without a new checkpoint. %s", error)
+            warned = True
 
-    saved = time.monotonic()
+    saved, warned = time.monotonic(), False
     bar = progress_bar(fit.schedule.steps, name, show=progress, initial=fit.step, unit="step")
     try:
         with bar:
@@ -64,12 +71,11 @@ def run(fit: Fit, checkpoint: PathLike | None, progress: bool | None, name: str 
                 if time.monotonic() - saved > CHECKPOINT_INTERVAL:
                     save()
                     saved = time.monotonic()
-    except KeyboardInterrupt:
-        save()
-        raise
     except FitError:
+        state = None
         if checkpoint is not None:
-            Path(checkpoint).expanduser().unlink(missing_ok=True)
+            as_path(checkpoint).unlink(missing_ok=True)
         raise
-    save()
+    finally:
+        save()
     return dict(zip(("step", *Fit.LOSSES), np.array(fit.history).T, strict=True))

@@ -1,0 +1,98 @@
+import errno
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import astropy.units as u
+import numpy as np
+import pytest
+import torch
+
+import sunnf
+from sunnf.exceptions import TooLargeError
+from sunnf.extrapolate.nf2 import running
+from sunnf.nn.fitting import Fit
+
+
+def solve(magnetogram, checkpoint=None, seed=0):
+    return sunnf.NF2(seed, steps=130, checkpoint=checkpoint).extrapolate(magnetogram, 20 * u.Mm).b
+
+
+@pytest.fixture(scope="module")
+def unbroken(truth):
+    return solve(truth.bottom)
+
+
+def test_a_disk_that_fills_costs_neither_the_fit_nor_its_last_checkpoint(
+    truth, unbroken, tmp_path, monkeypatch, caplog
+):
+    fsync, checkpoint = os.fsync, tmp_path / "state"
+
+    def until_full(descriptor):
+        if checkpoint.exists():
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        fsync(descriptor)
+
+    monkeypatch.setattr(running, "CHECKPOINT_INTERVAL", 0)
+    monkeypatch.setattr(os, "fsync", until_full)
+    assert np.array_equal(solve(truth.bottom, checkpoint), unbroken)
+    assert caplog.text.count("No space left") == 1
+    assert list(tmp_path.iterdir()) == [checkpoint]
+    assert running.check_checkpoint(checkpoint)["state"]["step"] == 50
+
+
+def test_two_fits_on_one_checkpoint_do_not_mix(truth, unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr(running, "CHECKPOINT_INTERVAL", 0)
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(solve, truth.bottom, tmp_path / "state", 1)
+        ours = solve(truth.bottom, tmp_path / "state")
+    assert u.allclose(ours, unbroken, atol=1e-3 * np.abs(unbroken).max())
+    assert not u.allclose(other.result(), unbroken, atol=1e-3 * np.abs(unbroken).max())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_ends_the_command_cleanly_and_keeps_its_work(truth, tmp_path):
+    truth.bottom.save(tmp_path / "in.asdf")
+    checkpoint = tmp_path / "out.asdf.checkpoint"
+    script = (
+        "import signal, sys, sunnf.cli, sunnf.extrapolate.nf2.running as r; r.CHECKPOINT_INTERVAL = 0\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler); sys.exit(sunnf.cli.main())"
+    )
+    command = [sys.executable, "-c", script, "extrapolate", "in.asdf", "--height", "20Mm", "-o", "out.asdf"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as job:
+        while job.poll() is None and not checkpoint.exists():
+            time.sleep(0.02)
+        job.send_signal(signal.SIGINT)
+        assert "Traceback" not in job.communicate()[1]
+    assert job.returncode in (130, -signal.SIGINT)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.asdf", checkpoint.name]
+    assert running.check_checkpoint(checkpoint)["state"]["step"] >= 50
+
+
+def test_a_gpu_that_runs_out_gives_advice_and_keeps_the_work(truth, unbroken, tmp_path, monkeypatch):
+    take_step = Fit.take_step
+
+    def until_full(fit):
+        if fit.step == 77:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        take_step(fit)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Fit, "take_step", until_full)
+        with pytest.raises(TooLargeError, match="device='cpu'"):
+            solve(truth.bottom, tmp_path / "state")
+    assert running.check_checkpoint(tmp_path / "state")["state"]["step"] == 50
+    assert np.array_equal(solve(truth.bottom, tmp_path / "state"), unbroken)
+
+
+def test_a_cpu_that_runs_out_gives_advice(capped):
+    setup = """
+        import astropy.units as u
+        mag = sunnf.synthetic.active_region((20, 24))
+        sunnf.NF2(steps=30).fit(mag, 20 * u.Mm)
+    """
+    result = capped("sunnf.NF2().fit(mag, 20 * u.Mm)", gigabytes=0.06, setup=setup)
+    assert "TooLargeError: NF2 ran out of memory. Rebin" in result.stderr
