@@ -34,7 +34,7 @@ class Inputs:
     @cached_property
     def magnetogram(self):
         """A vector magnetogram with noise, errors and a place on the Sun."""
-        return self._region(SHAPES[self.size][0])
+        return self.region(SHAPES[self.size][0])
 
     @cached_property
     def cube(self):
@@ -47,7 +47,7 @@ class Inputs:
     def cube_path(self):
         return self.kept("cube.asdf", lambda path: self._make_cube().save(path))
 
-    def _region(self, shape):
+    def region(self, shape):
         import sunnf
 
         name = f"magnetogram-{shape[1]}.asdf"
@@ -60,7 +60,7 @@ class Inputs:
         import sunnf
 
         nz, ny, nx = SHAPES[self.size][1]
-        boundary = self._region((ny, nx))
+        boundary = self.region((ny, nx))
         z = np.arange(nz) * boundary.grid.dx
         if self.size == "bifrost":
             boundary = boundary.replace(grid=boundary.grid.replace(periodic=True, placement=None))

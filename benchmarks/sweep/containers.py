@@ -58,3 +58,22 @@ def current_volume(inputs):
 @case("FieldCube.to_ndcube")
 def to_ndcube(inputs):
     return inputs.cube.to_ndcube
+
+
+@case("resample", ALL)
+def resample_cube(inputs):
+    import numpy as np
+    from scipy.interpolate import make_interp_spline
+
+    from sunnf.resample import resample
+
+    cube = inputs.cube
+    x, y, z = (np.linspace(axis[0], axis[-1], int(0.7 * axis.size)) for axis in (cube.grid.x, cube.grid.y, cube.grid.z))
+    grid = cube.grid.replace(x=x, y=y, z=z, periodic=False)
+
+    def plain():
+        for component in cube.b.value:
+            for axis, (old, new) in enumerate(zip(cube.grid.axes[::-1], grid.axes[::-1], strict=True)):
+                component = make_interp_spline(old, component, 1, axis=axis, check_finite=False)(new)
+
+    return lambda: resample(cube, grid), plain
