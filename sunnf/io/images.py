@@ -2,50 +2,31 @@
 
 from __future__ import annotations
 
-import bz2
-import gzip
 import hashlib
 import math
-import re
-import warnings
-import zlib
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import astropy.units as u
 import numpy as np
-from astropy.io import fits
 
-from sunnf._memory import require_memory
-from sunnf.exceptions import FileFormatError, StorageError
+from sunnf.exceptions import FileFormatError, InputError
+from sunnf.io._fits import BLOCK, TABLE_CARDS, Unit, unpacked
+from sunnf.io.identify import other_than_fits
 
 if TYPE_CHECKING:
     from sunpy.map import GenericMap
 
 __all__ = ["FitsImage", "Image", "MapImage"]
 
-#: Limits, far above a full-disk image of 4096 by 4096 pixels with a header of 800 cards.
-MAX_PIXELS = 12288**2
-MAX_CARDS = 18_000
-
-_BLOCK = 2880
-_END = re.compile(rb"(?:.{80})*?END {77}", re.DOTALL)
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open}
-# Cards of the table that holds a tile-compressed image.
-_TABLE_CARDS = re.compile(r"z(image|cmptype|bitpix|naxis|tile|name|val|tension|simple|extend|[pg]count|quantiz|dither|"
-    r"blank|hecksum|datasum)\d*|t(fields|type\d+|form\d+|heap)")  # fmt: skip
-_OTHER_FILES = (
-    (rb"SR\x00[\x04\x06]", "an IDL save file. If it is a GX Simulator box, read it with sunnf.read_gx_box"),
-    (rb"#ASDF ", "an ASDF file. Name it alone, or read it with sunnf.load"),
-    (rb"(SIMPLE  |XTENSION)=[^\n]{,75}\n", "a FITS header saved as text, without pixels. Give the FITS file itself"),
-    (rb"(?i)\s*<(!doctype|html)", "a web page, perhaps from a failed download. Download the FITS file again"),
-    (rb"version https://git-lfs", "a Git LFS pointer. Fetch the file that it points to"),
-    (rb"PK\x03\x04|.{257}ustar", "an archive. Unpack it first"),
-    (rb"\Z", "empty. Download it again"),
-    (rb"(?!SIMPLE  =)[\t-\r -~]+\Z", "a text file; expected FITS. For a Bifrost run, use sunnf.read_bifrost"),
-    (rb"(?!SIMPLE  =)", "not a FITS file. Check the path"),
-)
+# Spellings that astropy does not know, or takes for something else. Bifrost's tesla is the FITS logical T.
+_UNITS = {"gauss": u.G, "g": u.G, "mx/cm^2": u.G, "mx/cm2": u.G, "tesla": u.T, "t": u.T, "true": u.T}
+_UNITS |= {"degree": u.deg, "degrees": u.deg, "deg": u.deg, "radian": u.rad, "radians": u.rad}
+# Tools that fold the case of units turn megametres into millimetres.
+_UNITS |= {"mm": u.Mm}
 
 
 def _value(value: Any) -> Any:
@@ -54,6 +35,11 @@ def _value(value: Any) -> Any:
     if isinstance(value, str):
         return None if value.strip().lower() in ("", "nan") else value.strip()
     return value if isinstance(value, int | float) and math.isfinite(value) else None
+
+
+def parse_unit(text: object) -> u.UnitBase:
+    """Return the unit that a card names. One that is unknown converts to no other."""
+    return _UNITS.get(str(text).strip().lower()) or u.Unit(str(text)[:68], parse_strict="silent")
 
 
 class Image:
@@ -68,18 +54,47 @@ class Image:
     _header: Mapping[str, Any]
 
     def card(self, key: str, default: Any = None) -> Any:
-        """Return the value of a card, or ``default`` if it is absent, blank, NaN or unreadable."""
-        try:
-            value = _value(self._header.get(key))
-        except fits.VerifyError:
-            return default
+        """Return the value of a card by its lower-case key, or ``default`` if it is absent, blank or unreadable."""
+        value = _value(self._header.get(key))
         return default if value is None else value
+
+    def number(self, key: str, default: float | None = None) -> float:
+        """Return the value of a card that must be a number."""
+        value = self.card(key, default)
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise FileFormatError(
+                f"{self.name} has {key.upper()} = {value!r:.30}; expected a number. Use the header as it was "
+                "published. From JSOC, export with the protocol 'fits' and not 'as-is'."
+            )
+        return float(value)
 
     @cached_property
     def cards(self) -> dict[str, Any]:
         """Every card that has a value, with lower-case keys."""
         keys = (key.lower() for key in self._header if key)
-        return {key: value for key in keys if not _TABLE_CARDS.fullmatch(key) and (value := self.card(key)) is not None}
+        return {key: value for key in keys if not TABLE_CARDS.fullmatch(key) and (value := self.card(key)) is not None}
+
+    @property
+    def unit(self) -> u.UnitBase | None:
+        """The unit of the values, if the header states one."""
+        return None if (text := self.card("bunit")) is None else parse_unit(text)
+
+    def steps(self) -> np.ndarray:
+        """Return the signed steps along a row and along a column, in the header's units. It may be mirrored only."""
+        pairs = [f"{i}_{j}" for i in "12" for j in "12"]
+        if self.card("cd1_1") is not None and self.card("pc1_1") is None:
+            steps, turn = [1.0, 1.0], [self.number(f"cd{pair}", 0) for pair in pairs]
+        else:
+            steps, angle = [self.number(f"cdelt{i}") for i in "12"], math.radians(self.number("crota2", 0))
+            defaults = math.cos(angle), -math.sin(angle), math.sin(angle), math.cos(angle)
+            turn = [self.number(f"pc{pair}", default) for pair, default in zip(pairs, defaults, strict=True)]
+        signed = np.multiply(steps, turn[::3])
+        if not signed.all() or max(map(abs, turn[1:3])) > 1e-6 * max(map(abs, turn)):
+            raise InputError(
+                f"{self.name} is turned, or has pixels of no size; expected rows along its first axis. Check CDELT, "
+                "CROTA2 and PC."
+            )
+        return signed
 
     def pixels(self) -> np.ndarray:
         """Return a new float32 array of the values, with NaN where one is missing."""
@@ -90,12 +105,15 @@ class Image:
         raise NotImplementedError
 
     def _floats(self, raw: np.ndarray, scale: float = 1.0, zero: float = 0.0) -> np.ndarray:
+        values = np.empty(raw.shape, np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
-            values = (raw if (scale, zero) == (1, 0) else raw * np.float64(scale) + zero).astype(np.float32, order="C")
+            if zero:
+                np.add(raw * np.float64(scale), zero, out=values, casting="unsafe")
+            else:
+                np.multiply(raw, scale, out=values, casting="unsafe")
         blank = self.card("blank", self.card("zblank"))
         if isinstance(blank, int) and (blank or raw.dtype.kind != "f"):
             values[raw == blank] = np.nan
-        values[np.isinf(values)] = np.nan
         return values
 
 
@@ -108,7 +126,7 @@ class MapImage(Image):
     def pixels(self) -> np.ndarray:
         """Return the values, with NaN where the map is masked."""
         values = self._floats(np.asarray(self._map.data))
-        for mask in (self._map.mask, getattr(self._map.data, "mask", None)):
+        for mask in (self._map.mask, getattr(self._map.data, "mask", None), np.isinf(values)):
             if mask is not None:
                 values[np.broadcast_to(mask, self.shape).astype(bool)] = np.nan
         return values
@@ -122,81 +140,39 @@ class FitsImage(Image):
     """The first image of a FITS file, which may be tile-compressed, gzipped or bzipped."""
 
     path: Path
-    _header: fits.Header
 
     def __init__(self, path: Path) -> None:
         self.name, self.path = path.name, path
-        try:
-            with path.open("rb") as file:
-                self._open = _OPENERS.get(file.read(2), open)
-            with self._open(path, "rb") as file, warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                self._read_headers(file)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise self._damaged(error) from error
-        except OSError as error:
-            raise StorageError(f"Cannot read {path}: {error.strerror or error}.") from error
-
-    def _damaged(self, reason: object) -> FileFormatError:
-        return FileFormatError(f"{self.path} is cut short or damaged ({reason!s:.100}). Download or copy it again.")
-
-    def _read_header(self, file: Any, first: bytes) -> fits.Header:
-        blocks = [first]
-        while not _END.match(blocks[-1]):
-            if len(blocks[-1]) < _BLOCK:
-                raise self._damaged("it ends before its pixels")
-            if 36 * len(blocks) >= MAX_CARDS:
-                raise FileFormatError(f"The header of {self.path} is longer than the limit of {MAX_CARDS:,} cards.")
-            blocks.append(file.read(_BLOCK))
-        return fits.Header.fromstring(b"".join(blocks).decode("ascii", "replace").replace("\ufffd", "?"))
-
-    def _read_headers(self, file: Any) -> None:
-        first = file.read(_BLOCK)
-        for pattern, what in _OTHER_FILES:
-            if re.match(pattern, first, re.DOTALL):
-                raise FileFormatError(f"{self.path} is {what}.")
-        self._header = self._read_header(file, first)
-        self._index = int(self.card("naxis") == 0)
-        if self._index:
-            primary, self._header = self._header, self._read_header(file, file.read(_BLOCK))
-            self._header.extend(primary, unique=True)
-        prefix = "z" if self.card("zimage") is True else ""
-        if not prefix and self.card("xtension", "IMAGE") != "IMAGE":
-            raise FileFormatError(f"{self.path} holds a table; expected an image.")
-        self.shape = self._shape(prefix)
-        stored = math.prod(self._shape("")) * abs(self._size("bitpix", 64, -64)) // 8 + self._size("pcount", 2**33)
-        self._size("tfields", 999)
-        self._length = file.tell() + stored
-
-    def _size(self, key: str, high: int, low: int = 0) -> int:
-        value = self.card(key, 0)
-        if not isinstance(value, int) or not low <= value <= high:
-            raise FileFormatError(f"{self.path} claims {key.upper()} = {value!r:.30}; the limit is {high:,}.")
-        return value
-
-    def _shape(self, prefix: str) -> tuple[int, ...]:
-        axes = range(self._size(f"{prefix}naxis", 8), 0, -1)
-        return tuple(self._size(f"{prefix}naxis{axis}", MAX_PIXELS) for axis in axes)
+        with unpacked(path) as file:
+            if other := other_than_fits(file.read(BLOCK)):
+                raise FileFormatError(f"{path} is {other}.")
+            file.seek(0)
+            #: Where the values lie, and how they are stored.
+            self.stored = Unit(file, path)
+            self._header = self.stored.header
+            if not self.stored.shape:
+                self.stored = Unit(file, path)
+                self._header = ChainMap(self.stored.header, self._header)  # type: ignore[arg-type]
+        if self.stored.table:
+            raise FileFormatError(f"{path} is a FITS table; expected an image.")
+        self.shape = self.stored.shape
 
     def pixels(self) -> np.ndarray:
         """Return the values, scaled as the header says."""
-        if math.prod(self.shape) > MAX_PIXELS:
-            raise FileFormatError(f"{self.path} claims a shape of {self.shape}; the limit is {MAX_PIXELS:,} pixels.")
-        if self._open is open and (size := self.path.stat().st_size) < self._length:
-            raise self._damaged(f"it has {size:,} bytes, and its header describes {self._length:,}")
-        require_memory(20.0 * math.prod(self.shape), f"Reading {self.name}", "Cut out the region first.")
-        try:
-            with self._open(self.path, "rb") as file, warnings.catch_warnings():
-                # Archives write cards that are not standard. Those that we use are checked where they are used.
-                warnings.simplefilter("ignore")
-                with fits.open(file, do_not_scale_image_data=True, memmap=False) as hdus:
-                    raw = hdus[self._index].data.reshape(self.shape)
-                    if self._open is not open:
-                        # The checksum of a compressed stream is compared at its end.
-                        file.read(2**24)
-            return self._floats(raw, float(self.card("bscale", 1.0)), float(self.card("bzero", 0.0)))
-        except Exception as error:  # The decompressors raise classes of their own, which astropy does not export.
-            raise self._damaged(error) from error
+        with unpacked(self.path) as file:
+            raw = self.stored.values(file)
+            # The checksum of a packed stream is compared at its end.
+            file.seek(file.tell() + 2**24)
+        values = self._floats(raw, self.number("bscale", 1), self.number("bzero", 0))
+        values[np.isinf(values)] = np.nan
+        return values
+
+    def planes(self, layers: Sequence[int], factor: float) -> Iterator[np.ndarray]:
+        """Yield planes of a cube as float32, scaled as the header says and by a factor."""
+        scale, zero = factor * self.number("bscale", 1), factor * self.number("bzero", 0)
+        with unpacked(self.path) as file:
+            for raw in self.stored.planes(file, layers):
+                yield self._floats(raw, scale, zero)
 
     def sha256(self) -> str:
         """Return the hash of the file."""

@@ -110,7 +110,7 @@ def test_snapshot_zero_has_no_number(tmp_path):
     "save",
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-        lambda text: text.replace("\n", "\r").encode("utf-16"),
+        lambda text: text.replace("\n", "\r").encode("latin-1") + b"; \xe9"[: 3 * ("=" in text)],
         lambda text: text.replace(" ", "\t").upper().encode() + b"\n\n",
     ],
 )

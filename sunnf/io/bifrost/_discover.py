@@ -1,7 +1,6 @@
 """Find the files of a run, and sort them into snapshots, without reading any values."""
 
 import filecmp
-import glob
 import os
 import re
 from collections import defaultdict
@@ -9,11 +8,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from sunnf._files import PathLike
-from sunnf.exceptions import FileFormatError, InputError, InputTypeError, MissingFileError, StorageError
+from sunnf._files import PathLike, as_path
+from sunnf.exceptions import FileFormatError, InputError, InputTypeError, MissingFileError
+from sunnf.io._sources import SUFFIX, matching, reading
 from sunnf.io.bifrost import archive
 from sunnf.io.bifrost._snapshot import COMPONENTS, Snapshot
 from sunnf.io.bifrost.native import NativeSnapshot
+from sunnf.io.identify import explain
 
 _NATIVE = (".idl", ".snap")
 
@@ -61,8 +62,8 @@ class Listing(NamedTuple):
 
 
 def _entries(paths: Iterable[Path]) -> list[Entry]:
-    paths = sorted(path.absolute() for path in paths if not path.name.startswith(".") and path.is_file())
-    found = [Entry(*facts, path) for path in paths if archive.is_fits(path) and (facts := archive.identify(path))]
+    paths = sorted(path.absolute() for path in paths)
+    found = [Entry(*facts, path) for path in paths if SUFFIX.search(path.name) and (facts := archive.identify(path))]
     native = [path for path in paths if path.suffix.lower() in _NATIVE]
     numbered = {path: re.fullmatch(r"(.+)_(\d{3,})", path.stem) for path in native}
     names = {match[1] for match in numbered.values() if match}
@@ -76,44 +77,30 @@ def _entries(paths: Iterable[Path]) -> list[Entry]:
     return found
 
 
-def _find(source: PathLike) -> list[Entry]:
-    path = Path(source).expanduser()
-    if path.is_dir():
-        # The archive keeps a run's cubes in a folder of this name.
-        return _entries(path.iterdir()) or _entries(path.glob("atmos/*"))
+def _find(path: Path) -> list[Entry]:
     if path.is_file():
-        beside = _entries(path.parent.iterdir())
+        beside = _entries(matching(path.parent))
         wanted = {(entry.run.lower(), entry.number) for entry in beside if entry.path.name == path.name}
         return [entry for entry in beside if (entry.run.lower(), entry.number) in wanted]
-    matches = list(path.parent.glob(path.name)) or [Path(name) for name in glob.glob(str(path))]  # noqa: PTH207
-    if not matches:
+    if not (files := matching(path)) and not path.exists():
         raise MissingFileError(f"{path} does not exist; expected the folder of a Bifrost run.")
-    return _entries(matches)
+    # The archive keeps a run's cubes in a folder of this name.
+    return _entries(files) or _entries(matching(path / "atmos"))
 
 
+@reading()
 def discover(source: PathLike | Iterable[PathLike]) -> Listing:
     """Return the one run in a folder, a glob or a list of files, or the snapshot of which one file is given."""
-    try:
-        if isinstance(source, str | os.PathLike):
-            entries = _find(source)
-        else:
-            paths = [Path(path).expanduser() for path in source]
-            for path in paths:
-                path.stat()
-            entries = _entries(paths)
-    except TypeError:
-        raise InputTypeError(
-            f"The source is a {type(source).__name__}; expected a folder or a list of files."
-        ) from None
-    except MissingFileError:
-        raise
-    except OSError as error:
-        kind = MissingFileError if isinstance(error, FileNotFoundError) else StorageError
-        raise kind(f"Cannot read {error.filename}: {error.strerror}.") from error
+    if isinstance(source, str | os.PathLike):
+        entries = _find(first_path := as_path(source))
+    elif isinstance(source, Iterable) and (paths := [as_path(path) for path in source]):
+        first_path, entries = paths[0], _entries(path for path in paths if path.stat() and path.is_file())
+    else:
+        raise InputTypeError(f"The source is {source!r:.60}; expected a folder or a list of files.")
     if not entries:
         raise FileFormatError(
-            f"{source} holds no Bifrost snapshot; expected files such as BIFROST_<run>_bx_385.fits with by and bz, or "
-            "<run>_385.idl with its .snap and mesh."
+            f"There is no Bifrost snapshot in {first_path}; expected files such as BIFROST_<run>_bx_385.fits with by "
+            f"and bz, or <run>_385.idl with its .snap and mesh. It is {explain(first_path)}."
         )
     first = entries[0]
     files: dict[int, dict[str, Path]] = defaultdict(dict)
@@ -135,4 +122,4 @@ def discover(source: PathLike | Iterable[PathLike]) -> Listing:
 
 def _same_values(path: Path, entry: Entry) -> bool:
     """Return whether two files of one part are copies, or one is the other's packed form."""
-    return entry.path.name in (f"{path.name}.gz", f"{path.name}.fz") or filecmp.cmp(path, entry.path, shallow=False)
+    return entry.path.with_suffix("") == path or filecmp.cmp(path, entry.path, shallow=False)

@@ -6,8 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
-from sunnf.exceptions import FileFormatError, StorageError
-from sunnf.grid import TOLERANCE, Grid
+from sunnf._axes import TOLERANCE
+from sunnf.exceptions import FileFormatError
+from sunnf.grid import Grid
+from sunnf.io._segments import MAX_GAUSS
 
 COMPONENTS = ("bx", "by", "bz")
 
@@ -31,24 +33,17 @@ class Snapshot(Protocol):
         """Yield one component on each layer in turn, as (ny, nx) float32 in gauss."""
 
 
-def mapped_plane(path: Path, dtype: str, start: int, index: int, grid: Grid) -> np.ndarray:
-    """Map one plane of those that begin at byte ``start``. A map of the whole file would keep all that was read."""
-    _, ny, nx = grid.shape
-    try:
-        return np.asarray(np.memmap(path, dtype, "r", start + index * ny * nx * np.dtype(dtype).itemsize, (ny, nx)))
-    except OSError as error:
-        raise StorageError(f"Cannot read {path}: {error.strerror}.") from error
-    except ValueError:
-        raise FileFormatError(f"{path} has been cut short since it was opened. Fetch it again.") from None
-
-
-def finite_planes(snapshot: Snapshot, component: int, layers: Sequence[int]) -> Iterator[np.ndarray]:
-    """Yield the planes of a component, or raise an error that names the file at one that holds a NaN."""
+def checked_planes(snapshot: Snapshot, component: int, layers: Sequence[int]) -> Iterator[np.ndarray]:
+    """Yield the planes of a component, or raise an error that names the file at one that cannot be a field."""
     for layer, plane in zip(layers, snapshot.planes(component, layers), strict=True):
-        if not np.isfinite(plane).all():
+        if not (largest := max(plane.max(), -plane.min())) <= MAX_GAUSS:
+            place = f"at z = {snapshot.grid.z[layer]:.4g}"
             raise FileFormatError(
-                f"{snapshot.paths[component]} has NaN or infinite values at z = {snapshot.grid.z[layer]:.4g}; "
-                "expected a finite field. Fetch it again, or leave the snapshot out with --snapshots (run.select)."
+                f"{snapshot.paths[component]} reaches {largest:.3g} G {place}; expected some thousands at most. Check "
+                "its unit and its byte order."
+                if np.isfinite(largest)
+                else f"{snapshot.paths[component]} has NaN or infinite values {place}; expected a finite field. Fetch "
+                "it again, or leave the snapshot out with --snapshots (run.select)."
             )
         yield plane
 

@@ -1,39 +1,31 @@
 """The FITS files of the Hinode Science Data Centre Europe: one variable of one snapshot to a file."""
 
+import io
 import re
-import threading
-import warnings
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import astropy.units as u
 import numpy as np
 from astropy.io import fits
-from astropy.utils.exceptions import AstropyWarning
 
 from sunnf import _units
-from sunnf._files import PathLike, atomic_write, make_folder
-from sunnf._memory import require_memory
+from sunnf._files import PathLike, atomic_write, check_output, make_folder
 from sunnf.cube import FieldCube
 from sunnf.exceptions import FileFormatError, InputError, SunnfError
 from sunnf.grid import Grid
-from sunnf.io.bifrost._snapshot import COMPONENTS, MAX_NODES, mapped_plane, require_same_run, require_size
-from sunnf.io.images import FitsImage
+from sunnf.io._fits import BLOCK, Unit, damaged, padded, unpacked
+from sunnf.io._sources import SUFFIX
+from sunnf.io.bifrost._snapshot import COMPONENTS, require_same_run, require_size
+from sunnf.io.images import FitsImage, parse_unit
 
-#: FITS files are made of blocks of this many bytes.
-BLOCK = 2880
+#: The most bytes that are read after the field, where the heights are.
+MAX_TAIL = 1_000_000
 
-_SUFFIX = r"\.(?:fits|fts|fit)(?:\.gz|\.fz)?"
-_NAME = re.compile(rf"(?:bifrost|muram)_(?P<run>.+)_(?P<variable>[a-z0-9]+)_(?P<number>\d+){_SUFFIX}", re.IGNORECASE)
-
-# The archive writes tesla as the FITS logical T, which reads as True.
-_GAUSS = {"true": 1e4, "t": 1e4, "tesla": 1e4, "": 1e4, "g": 1.0, "gauss": 1.0}
-
-# Warning filters belong to the whole process, so one thread at a time may change them.
-_FILTERS = threading.RLock()
+_NAME = re.compile(r"(?:bifrost|muram)_(?P<run>.+)_(?P<variable>[a-z0-9]+)_(?P<number>\d+)", re.IGNORECASE)
+#: No surface has a field of this many tesla, and every one has as many gauss.
+_MAX_TESLA = 5
 
 
 def file_name(run: str, component: str, number: int, code: str = "BIFROST") -> str:
@@ -41,31 +33,9 @@ def file_name(run: str, component: str, number: int, code: str = "BIFROST") -> s
     return f"{code}_{run}_{component}_{number:03d}.fits"
 
 
-def is_fits(path: Path) -> bool:
-    """Return whether a file is named like a FITS file."""
-    return re.search(_SUFFIX + "$", path.name, re.IGNORECASE) is not None
-
-
-@contextmanager
-def open_fits(path: Path | str, content: BinaryIO | None = None) -> Iterator[fits.HDUList]:
-    """Open a file, or ``content`` that came from it. Whatever goes wrong inside is an error that names the file."""
-    try:
-        with _FILTERS, warnings.catch_warnings(), content or Path(path).open("rb") as file:
-            # Real headers have cards that are off the standard, and a cut file gets an error of its own.
-            warnings.simplefilter("ignore", AstropyWarning)
-            with fits.open(file, memmap=False, ignore_missing_simple=content is not None) as hdus:
-                yield hdus
-    except InputError as error:
-        raise error if isinstance(error, FileFormatError) else FileFormatError(f"{path}: {error}") from None
-    except SunnfError:
-        raise
-    except (OSError, EOFError, ValueError, TypeError, LookupError, zlib.error, fits.VerifyError) as error:
-        raise FileFormatError(f"{path} is cut short, damaged or not FITS ({error}). Fetch it again.") from error
-
-
 def identify(path: Path) -> tuple[str, int, str] | None:
     """Return the run, snapshot and component of a FITS file, from its name or else its header. None if it has none."""
-    if match := _NAME.fullmatch(path.name):
+    if match := _NAME.fullmatch(SUFFIX.sub("", path.name)):
         run, number, component = match["run"], int(match["number"]), match["variable"].lower()
     else:
         try:
@@ -78,40 +48,25 @@ def identify(path: Path) -> tuple[str, int, str] | None:
     return (run, number, component) if component in COMPONENTS else None
 
 
-def _number(header: fits.Header, key: str, path: Path, default: float | None = None) -> float:
-    value = header.get(key, default)
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise FileFormatError(f"{path} has no number for {key}; expected the header of a file from the archive.")
-    return float(value)
-
-
-def _horizontal_axis(header: fits.Header, axis: int, path: Path) -> u.Quantity:
-    pixels = np.arange(1, header[f"NAXIS{axis}"] + 1) - _number(header, f"CRPIX{axis}", path, 1)
-    values = _number(header, f"CRVAL{axis}", path, 0) + pixels * _number(header, f"CDELT{axis}", path)
-    unit = str(header.get(f"CUNIT{axis}", "Mm")).strip()
-    # Tools that fold the case of units turn megametres into millimetres.
-    return values * u.Unit("Mm" if unit.lower() == "mm" else unit)
-
-
-def read_heights(hdus: fits.HDUList, index: int, count: int, path: Path | str) -> u.Quantity:
-    """Return the ``count`` heights that an HDU holds."""
-    try:
-        hdu = hdus[index]
-    except IndexError:
-        table = None
-    else:
-        if hdu.size > 100 * MAX_NODES or hdu.header.get("TFIELDS", 0) > 999:
-            raise FileFormatError(f"{path} has {hdu.size:,} bytes where its {count} heights should be. Fetch it again.")
-        table = hdu.data
-    if table is None:
+def read_heights(tail: bytes, count: int, name: Path | str) -> np.ndarray:
+    """Return the ``count`` heights, in Mm, from the bytes that follow the field."""
+    if not tail.startswith(b"XTENSION"):
         raise FileFormatError(
-            f"{path} has no height table, or is cut short before it; expected the heights in the HDU after the field. "
+            f"{name} has no height table, or is cut short before it; expected the heights in the HDU after the field. "
             "CDELT3 cannot replace them, because the heights are stretched. Fetch the file again."
         )
-    heights = np.ravel(table.field(0) if table.dtype.names else table)
-    if heights.size != count:
-        raise FileFormatError(f"{path} has {heights.size} heights for {count} layers. Fetch it again.")
-    return heights.astype(float) * u.Mm
+    table = Unit(file := io.BytesIO(tail), name)
+    heights = np.ravel(table.values(file))
+    if heights.size != count or heights.dtype.kind != "f":
+        raise FileFormatError(f"{name} has {heights.size} heights for {count} layers. Fetch it again.")
+    return heights.astype(float) * _megametres(table.header.get("tunit1", table.header.get("bunit")), name)
+
+
+def _megametres(unit: object, name: Path | str) -> float:
+    try:
+        return float(parse_unit(unit or "Mm").to(u.Mm))
+    except ValueError:
+        raise FileFormatError(f"{name} gives its positions in {unit!r}; expected a length, such as Mm.") from None
 
 
 class ArchiveFile:
@@ -119,69 +74,69 @@ class ArchiveFile:
 
     def __init__(self, path: Path, component: str) -> None:
         self.paths: Sequence[Path] = [path]
-        shape = FitsImage(path).shape
-        require_size(path, shape)
-        with open_fits(path) as hdus:
-            # Tile compression moves the values out of the first HDU.
-            self._index = 0 if hdus[0].header["NAXIS"] else 1
-            hdu = hdus[self._index]
-            header = hdu.header
-            found = str(header.get("BTYPE", component)).strip().lower()
-            if found != component:
-                raise FileFormatError(f"{path} is named {component}, but its header says {found!r}. Rename it.")
-            self._start, self._dtype = self._layout(hdu, path)
-            x, y = (_horizontal_axis(header, axis, path) for axis in (1, 2))
-            periodic = all(header.get(key, 1) for key in ("PERIOD_X", "PERIOD_Y"))
-            self.grid = Grid(x, y, read_heights(hdus, self._index + 1, shape[0], path), periodic)
-            self.run = str(header.get("OBJECT", "")).strip()
-            self.elapsed = _number(header, "ELAPSED", path)
-            self.synthetic = header.get("SYNTHET") is True
-            #: Whether the file holds only some planes of the archive's.
-            self.subset = header.get("SUBSET") is True
-            unit = str(header.get("BUNIT", "")).strip()
-            self._gauss = _GAUSS.get(unit.lower()) or self._scale(unit, path)
-
-    @staticmethod
-    def _scale(unit: str, path: Path) -> float:
+        self._image = image = FitsImage(path)
+        require_size(path, image.shape)
+        if (found := str(image.card("btype", component)).lower()) != component:
+            raise FileFormatError(f"{path} is named {component}, but its header says {found!r}. Rename it.")
+        with unpacked(path) as file:
+            image.stored.require_whole(file)
+            file.seek(padded(image.stored.start + image.stored.size))
+            heights = read_heights(file.read(MAX_TAIL), image.shape[0], path)
         try:
-            return float(u.Unit(unit).to(u.G))
-        except ValueError:
-            raise FileFormatError(f"{path} has BUNIT = {unit!r}; expected a magnetic field, in tesla.") from None
+            steps = image.steps()
+            #: The index that undoes a mirror.
+            self._order = tuple(slice(None, None, int(np.sign(step))) for step in steps[::-1])
+            x, y = (self._axis(i, step) for i, step in enumerate(steps, 1))
+            self.grid = Grid(x, y, heights << u.Mm, self._is_periodic(1, steps[0]) and self._is_periodic(2, steps[1]))
+        except FileFormatError:
+            raise
+        except InputError as error:
+            raise FileFormatError(f"{path}: {error}") from None
+        self.run = str(image.card("object", ""))
+        self.elapsed = image.number("elapsed")
+        self.synthetic = image.card("synthet") is True
+        #: Whether the file holds only some planes of the archive's.
+        self.subset = image.card("subset") is True
+        self._gauss = self._scale()
 
-    @staticmethod
-    def _layout(hdu: Any, path: Path) -> tuple[int, str | None]:
-        """Return where the values start, and their dtype if they can be mapped as they lie."""
-        info, header = hdu.fileinfo(), hdu.header
-        if info["file"].compression:
-            return 0, None
-        size, needed = path.stat().st_size, info["datLoc"] + info["datSpan"]
-        if size < needed:
+    def _axis(self, i: int, step: float) -> u.Quantity:
+        image = self._image
+        pixels = np.arange(1, image.shape[-i] + 1) - image.number(f"crpix{i}", 1)
+        values = np.sort(image.number(f"crval{i}", 0) + pixels * step)
+        return values * _megametres(image.card(f"cunit{i}"), self.paths[0]) << u.Mm
+
+    def _is_periodic(self, i: int, step: float) -> bool:
+        """Return whether an axis repeats. A cut-out does not: it has the run's cells, but fewer of them."""
+        image, name = self._image, "xy"[i - 1]
+        cut = image.shape[-i] < image.number(f"m{name}", 0) and abs(image.number(f"d{name}", step) / step) > 0.9
+        return bool(image.card(f"period_{name}", 1)) and not cut
+
+    def _scale(self) -> float:
+        """Return the gauss in one stored unit. Without BUNIT that is the archive's tesla, if the values allow."""
+        if (unit := self._image.unit) is None:
+            (surface,) = self._image.planes([int(np.abs(self.grid.axes[2]).argmin())], 1.0)
+            if (largest := np.abs(surface).max()) > _MAX_TESLA:
+                raise FileFormatError(
+                    f"{self.paths[0]} has no BUNIT and reaches {largest:.3g}, so it is not in tesla, as the archive's "
+                    "files are. Set BUNIT in its header."
+                )
+            return 1e4
+        if not unit.is_equivalent(u.G):
             raise FileFormatError(
-                f"{path} is cut short: it has {size:,} bytes of more than {needed:,}. Fetch it again."
+                f"{self.paths[0]} has BUNIT = {self._image.card('bunit')!r}; expected a magnetic field, in tesla."
             )
-        scaled = header.get("BSCALE", 1) != 1 or header.get("BZERO", 0) != 0
-        plain = not (scaled or isinstance(hdu, fits.CompImageHDU))
-        return info["datLoc"], {-32: ">f4", -64: ">f8"}.get(header["BITPIX"]) if plain else None
+        return float(f"{unit.to(u.G):.15g}")
 
     def verify_checksum(self) -> None:
         """Raise an error if the values do not match a FITS checksum that the file carries."""
-        with open_fits(self.paths[0]) as hdus:
-            if any("DATASUM" in hdu.header and not hdu.verify_datasum() for hdu in hdus):
-                raise FileFormatError(f"{self.paths[0]} does not match its checksum. Fetch it again.")
-
-    def _stored(self, layers: Sequence[int]) -> Iterator[np.ndarray]:
-        path = self.paths[0]
-        if self._dtype:
-            return (mapped_plane(path, self._dtype, self._start, k, self.grid) for k in layers)
-        low, high = min(layers), max(layers) + 1
-        require_memory(8.0 * (high - low) * self.grid.shape[1] * self.grid.shape[2], f"Unpacking {path.name}")
-        with open_fits(path) as hdus:
-            block = hdus[self._index].section[low:high].reshape(-1, *self.grid.shape[1:])
-        return (block[k - low] for k in layers)
+        if self._image.card("datasum") is not None:
+            with fits.open(self.paths[0]) as hdus:
+                if not hdus[0].verify_datasum():
+                    raise damaged(self.paths[0], "it does not match its checksum")
 
     def planes(self, component: int, layers: Sequence[int]) -> Iterator[np.ndarray]:
         """Yield the file's one component on each layer in turn, in gauss."""
-        return (np.multiply(plane, self._gauss, dtype=np.float32) for plane in self._stored(layers))
+        return (plane[self._order] for plane in self._image.planes(layers, self._gauss))
 
 
 class ArchiveSnapshot:
@@ -255,11 +210,13 @@ def write_snapshot(
     for i, (name, axis, step) in enumerate(zip("xyz", grid.axes, steps, strict=True), 1):
         header |= {f"CDELT{i}": step, f"CRPIX{i}": 1, f"CRVAL{i}": axis[0], f"CTYPE{i}": name, f"CUNIT{i}": "Mm"}
     header |= {"ELAPSED": cube.elapsed.to_value(u.s), "ISNAP": number, "SYNTHET": synthetic}
-    header |= {"PERIOD_X": int(grid.periodic), "PERIOD_Y": int(grid.periodic), **(cards or {})}
+    header |= {"PERIOD_X": int(grid.periodic), "PERIOD_Y": int(grid.periodic)}
+    header |= {"MX": grid.shape[2], "MY": grid.shape[1], "DX": steps[0], "DY": steps[1], **(cards or {})}
     table = height_table(grid.axes[2])
-    for component, values in zip(COMPONENTS, cube.b, strict=True):
+    # All names are checked first, so that a refusal leaves no snapshot of mixed files.
+    paths = [check_output(make_folder(folder) / file_name(run, c, number), overwrite=overwrite) for c in COMPONENTS]
+    for component, values, path in zip(COMPONENTS, cube.b, paths, strict=True):
         field = fits.PrimaryHDU(values.to_value(u.T).astype(">f4"), fits.Header(header | {"BTYPE": component}))
-        path = make_folder(folder) / file_name(run, component, number)
         with atomic_write(path, overwrite=overwrite) as temporary, temporary.open("wb") as file:
             file.write(field.header.tostring().encode("ascii"))
             file.write(field.data)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import astropy.units as u
 import numpy as np
+from astropy.io import fits
 from filelock import FileLock, Timeout
 
 from sunnf import _units
@@ -20,10 +21,10 @@ from sunnf._files import PathLike, atomic_write, make_folder
 from sunnf._progress import progress_bar
 from sunnf.exceptions import FileFormatError, InputError, OutputExistsError, StorageError, SunnfError
 from sunnf.grid import Grid
+from sunnf.io._fits import BLOCK, Unit, padded
 from sunnf.io.bifrost import archive
 from sunnf.io.bifrost._remote import RemoteFile
-from sunnf.io.bifrost._snapshot import COMPONENTS, finite_planes, require_size
-from sunnf.io.bifrost.archive import BLOCK
+from sunnf.io.bifrost._snapshot import COMPONENTS, checked_planes, require_size
 from sunnf.io.bifrost.run import BifrostRun, read_bifrost
 from sunnf.io.download import cache_folder
 
@@ -31,8 +32,6 @@ logger = logging.getLogger(__name__)
 
 #: The archive, which holds each file under ``<run>/atmos/``.
 SERVER = "https://sdc.uio.no/vol/simulations"
-#: The most bytes in a file's header, and in what follows its field.
-MAX_HEADER, MAX_TAIL = 100 * BLOCK, 1_000_000
 
 
 class _Planes(NamedTuple):
@@ -47,33 +46,25 @@ class _Source:
 
     def __init__(self, url: str, stop: threading.Event) -> None:
         self.remote = RemoteFile(url, stop)
-        raw = b""
-        while (end := self._header_end(raw)) is None:
-            more = self.remote.span(len(raw), len(raw) + 10 * BLOCK)
-            raw += more
-            if not raw.startswith(b"SIMPLE  =") or len(raw) > MAX_HEADER or (len(raw) % BLOCK or not more):
-                raise FileFormatError(f"{url} is not a whole FITS file. Check the server's address.")
-        self.raw_header = raw[:end]
-        with archive.open_fits(url, io.BytesIO(self.raw_header)) as hdus:
-            self.header, shape = hdus[0].header, hdus[0].shape
-            if self.header["BITPIX"] != -32:
-                raise FileFormatError(f"{url} is not an uncompressed cube of float32, as the archive's files are.")
-        require_size(url, shape)
-        self.count, self.plane = shape[0], 4 * shape[1] * shape[2]
+        # Far more than the archive's headers take.
+        start = self.remote.span(0, 10 * BLOCK)
+        if start.startswith(b"SIMPLE  =") and b"END".ljust(80) not in start:
+            start += self.remote.span(len(start), 100 * BLOCK)
+        if not start.startswith(b"SIMPLE  ="):
+            raise FileFormatError(f"{url} is not a whole FITS file. Check the server's address.")
+        field = Unit(io.BytesIO(start), url)
+        if field.dtype != ">f4":
+            raise FileFormatError(f"{url} is not an uncompressed cube of float32, as the archive's files are.")
+        require_size(url, field.shape)
+        self.raw_header, self.count, self.plane = field.header.raw, field.shape[0], field.size // field.shape[0]
         #: The span that holds the height table.
-        self.tail = end + -(-self.count * self.plane // BLOCK) * BLOCK, self.remote.size
-        if not 0 < self.tail[1] - self.tail[0] <= MAX_TAIL:
+        self.tail = padded(field.start + field.size), self.remote.size
+        if not 0 < self.tail[1] - self.tail[0] <= archive.MAX_TAIL:
             raise FileFormatError(f"{url} has {self.tail[1]:,} bytes: it is cut short, or has no height table.")
-
-    @staticmethod
-    def _header_end(raw: bytes) -> int | None:
-        cards = (start for start in range(0, len(raw), 80) if raw[start : start + 80].rstrip() == b"END")
-        return next(((start // BLOCK + 1) * BLOCK for start in cards), None)
 
     def heights(self, tail: bytes) -> np.ndarray:
         """Return the heights in Mm from the bytes that follow the field."""
-        with archive.open_fits(self.remote.url, io.BytesIO(tail)) as hdus:
-            return archive.read_heights(hdus, 0, self.count, self.remote.url).value
+        return archive.read_heights(tail, self.count, self.remote.url)
 
     def spans(self, planes: _Planes | None) -> list[tuple[int, int]]:
         """Return the spans to download: everything, or some planes and the height table."""
@@ -87,9 +78,9 @@ class _Source:
     def assemble(self, part: Path, planes: _Planes, target: Path) -> None:
         """Write downloaded planes as a file of the archive's layout that holds just their heights."""
         heights, size = planes.heights[planes.layers], len(planes.layers) * self.plane
-        header = self.header.copy()
-        header.update({"NAXIS3": len(heights), "CRVAL3": heights[0], "CDELT3": np.diff(heights).max(initial=0)})
-        header["SUBSET"] = True, "Some planes of the archive's file"
+        changed = {"NAXIS3": len(heights), "CRVAL3": heights[0], "CDELT3": np.diff(heights).max(initial=0)}
+        header = fits.Header.fromstring(self.raw_header)
+        header.update(changed | {"SUBSET": (True, "Some planes of the archive's file")})
         for key in ("CHECKSUM", "DATASUM"):
             header.remove(key, ignore_missing=True)
         with part.open("rb") as source, target.open("wb") as file:
@@ -126,7 +117,7 @@ def _resume(source: _Source, spans: list[tuple[int, int]], part: Path, count: Ca
 def _verify(path: Path, component: str) -> None:
     file = archive.ArchiveFile(path, component)
     file.verify_checksum()
-    for _ in finite_planes(file, 0, range(file.grid.shape[0])):
+    for _ in checked_planes(file, 0, range(file.grid.shape[0])):
         pass
 
 

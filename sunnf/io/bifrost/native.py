@@ -1,6 +1,5 @@
 """Bifrost's own snapshots: parameters in ``.idl``, values in ``.snap``, and a staggered mesh with z downward."""
 
-import codecs
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -9,27 +8,22 @@ from pathlib import Path, PureWindowsPath
 import astropy.units as u
 import numpy as np
 
-from sunnf.exceptions import FileFormatError, InputError, MissingFileError, StorageError
+from sunnf.exceptions import FileFormatError, InputError, MissingFileError
 from sunnf.grid import Grid
-from sunnf.io.bifrost._snapshot import mapped_plane, require_size
+from sunnf.io._sources import reading
+from sunnf.io.bifrost._snapshot import require_size
 
-#: The most bytes in a parameter or mesh file.
-MAX_TEXT = 20_000_000
+#: The most bytes in a parameter file, and in a mesh file.
+MAX_PARAMETERS, MAX_MESH = 1_000_000, 20_000_000
 
 _VARIABLES, _FIRST_COMPONENT = 8, 5  # r, px, py, pz, e, bx, by, bz
 _PARAMETER = re.compile(r"""^[ \t]*(\w+)[ \t]*=[ \t]*(?:"([^"\n]*)"|'([^'\n]*)'|([^;\n]*))""", re.MULTILINE)
 
 
-def _text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_TEXT + 1)
-    except OSError as error:
-        raise StorageError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(raw) > MAX_TEXT:
-        raise FileFormatError(f"{path} is larger than {MAX_TEXT:,} bytes; expected a short text file.")
-    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    return "\n".join(raw.decode(encoding, errors="replace").splitlines())
+def _text(path: Path, limit: int) -> str:
+    if path.stat().st_size > limit:
+        raise FileFormatError(f"{path} is larger than the limit of {limit:,} bytes; expected a short text file.")
+    return path.read_text("utf-8-sig", errors="replace")
 
 
 def _fortran(word: str) -> float:
@@ -39,12 +33,15 @@ def _fortran(word: str) -> float:
 class _Parameters:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.values = {key.lower(): "".join(value).strip() for key, *value in _PARAMETER.findall(_text(path))}
+        found = _PARAMETER.findall(_text(path, MAX_PARAMETERS))
+        self.values = {key.lower(): "".join(value).strip() for key, *value in found}
 
     def text(self, key: str, default: str | None = None) -> str:
         value = self.values.get(key, default)
         if value is None:
-            raise FileFormatError(f"{self.path} does not set {key}; expected the whole parameter file of a snapshot.")
+            raise FileFormatError(
+                f"{self.path} does not set {key}; expected a snapshot's parameters, in ASCII or UTF-8."
+            )
         return value
 
     def number(self, key: str, default: str | None = None) -> float:
@@ -62,10 +59,12 @@ def _read_mesh(path: Path, sizes: Sequence[int], idl: Path) -> list[np.ndarray]:
     """Return the (centres, lower faces) of x, y and z."""
     if not path.is_file():
         raise MissingFileError(f"{path} is missing. It is the mesh that {idl.name} names; copy it beside that file.")
+    count = 3 + 4 * sum(sizes)
+    words = _text(path, MAX_MESH).split(maxsplit=count)
     try:
-        numbers = np.array([_fortran(word) for word in _text(path).split()])
+        numbers = np.array([_fortran(word) for word in words[:count]])
     except ValueError as error:
-        raise FileFormatError(f"{path} is cut short, or not a mesh file ({error}).") from None
+        raise FileFormatError(f"{path} is cut short, or not a mesh file in ASCII or UTF-8 ({error!s:.80}).") from None
     axes = []
     for name, size in zip("xyz", sizes, strict=True):
         if numbers.size < 1 + 4 * size or numbers[0] != size:
@@ -86,15 +85,15 @@ def _stencil(axis: np.ndarray, periodic: bool) -> tuple[np.ndarray, np.ndarray]:
     if periodic:
         weights = np.array([3, -25, 150, 150, -25, 3], np.float32)[:, None] / 256
         return (np.arange(n) + np.arange(-2, 4)[:, None]) % n, np.broadcast_to(weights, (6, n))
-    indices, weights = np.zeros((6, n), int), np.zeros((6, n), np.float32)
-    for i in range(n):
-        # The last centre lies beyond the last face, where a high order would amplify noise.
-        width = min(n, 4 if i == n - 1 else 6)
-        indices[:, i] = first = min(max(i - 2, 0), n - width)
-        indices[:width, i] += np.arange(width)
-        offsets = faces[first : first + width] - centres[i]
-        weights[:width, i] = np.linalg.solve(np.vander(offsets, increasing=True).T, np.arange(width) == 0)
-    return indices, weights
+    # The last centre lies beyond the last face, where a high order would amplify noise.
+    width = np.minimum(n, np.where(np.arange(n) == n - 1, 4, 6))
+    used = np.arange(6)[:, None] < width
+    indices = np.clip(np.arange(n) - 2, 0, n - width) + np.arange(6)[:, None] * used
+    offsets = faces[indices] - centres
+    # Lagrange's polynomials.
+    others = used & ~np.eye(6, dtype=bool)[..., None] & used[:, None]
+    factors = np.divide(offsets, offsets - offsets[:, None], out=np.ones(others.shape), where=others)
+    return indices, (factors.prod(axis=1) * used).astype(np.float32)
 
 
 class NativeSnapshot:
@@ -102,6 +101,7 @@ class NativeSnapshot:
 
     synthetic = False
 
+    @reading()
     def __init__(self, paths: Sequence[Path]) -> None:
         idl, snap = paths
         self.paths: Sequence[Path] = [snap] * 3
@@ -111,7 +111,7 @@ class NativeSnapshot:
         nx, ny, nz = sizes = [int(parameters.number(key)) for key in ("mx", "my", "mz")]
         require_size(idl, sizes[::-1])
         self._ghosts = int(parameters.number("mb")) if parameters.number("boundarychk", "0") else 0
-        self._stored_layers = nz + 2 * self._ghosts
+        self._stored_layers = nz + 2 * abs(self._ghosts)
         size, needed = snap.stat().st_size, 4 * _VARIABLES * self._stored_layers * ny * nx
         if size != needed:
             raise FileFormatError(
@@ -134,19 +134,28 @@ class NativeSnapshot:
 
     def planes(self, component: int, layers: Sequence[int]) -> Iterator[np.ndarray]:
         """Yield one component on each layer in turn, in gauss. Turning z up is half a turn about x."""
+        from scipy.sparse import csr_array
+
         first = (_FIRST_COMPONENT + component) * self._stored_layers + self._ghosts
         indices, weights = _stencil(self._mesh[component], self._periodic[component])
+        nz, ny, nx = self.grid.shape
+        weights = weights * np.float32(self._gauss if component == 0 else -self._gauss)
 
-        @lru_cache(maxsize=8)
+        @lru_cache(maxsize=6 if component == 2 else 0)
         def stored(k: int) -> np.ndarray:
-            return mapped_plane(self.paths[0], "<f4", 0, first + k, self.grid)
+            values = np.fromfile(self.paths[0], "<f4", ny * nx, offset=4 * (first + k) * ny * nx)
+            if values.size < ny * nx:
+                raise FileFormatError(f"{self.paths[0]} has been cut short since it was opened. Copy it again.")
+            return values.reshape(ny, nx)
 
-        for layer in layers:
-            k = self.grid.shape[0] - 1 - layer
-            if component == 0:
-                terms = (stored(k)[:, i] * w for i, w in zip(indices, weights, strict=True))
-            elif component == 1:
-                terms = (stored(k)[j] * w[:, None] for j, w in zip(indices, weights, strict=True))
-            else:
-                terms = (stored(i) * w for i, w in zip(indices[:, k].tolist(), weights[:, k], strict=True))
-            yield np.add.reduce(list(terms))[::-1] * (self._gauss if component == 0 else -self._gauss)
+        if component < 2:
+            n = indices.shape[1]
+            centring = csr_array((weights.T.ravel(), indices.T.ravel(), np.arange(0, 6 * n + 1, 6)), shape=(n, n))
+        with reading():
+            for k in (nz - 1 - layer for layer in layers):
+                with np.errstate(all="ignore"):
+                    if component == 2:
+                        plane = sum(stored(i) * w for i, w in zip(indices[:, k].tolist(), weights[:, k], strict=True))
+                    else:
+                        plane = centring @ stored(k) if component == 1 else (centring @ stored(k).T).T
+                yield plane[::-1]

@@ -8,18 +8,20 @@ from typing import Any
 
 import astropy.units as u
 import numpy as np
+import xxhash
 
 from sunnf import _units
 from sunnf._files import PathLike
-from sunnf._memory import require_memory
+from sunnf._memory import out_of_memory, require_memory
 from sunnf.cube import FieldCube
 from sunnf.exceptions import FileFormatError, InputError, MissingFileError
 from sunnf.grid import Grid
 from sunnf.io.bifrost._discover import Listing, discover
-from sunnf.io.bifrost._snapshot import Snapshot, finite_planes, require_same_run
+from sunnf.io.bifrost._snapshot import Snapshot, checked_planes, require_same_run
 from sunnf.magnetogram import Magnetogram
 
 _SURFACE = 0 * u.Mm
+_ADVICE = "Read a range of heights, or use a stride or a rebin factor."
 
 
 def read_bifrost(source: PathLike | Iterable[PathLike], snapshots: Iterable[int] | None = None) -> BifrostRun:
@@ -42,7 +44,7 @@ class BifrostRun:
     The snapshots of one simulation, on one grid. Get one from `sunnf.read_bifrost`.
 
     Fields are float32, in gauss, on cell centres, right-handed, with z up. Only the layers that are asked for are
-    read, through a memory map.
+    read.
     """
 
     def __init__(self, listing: Listing, snapshots: Iterable[int] | None = None) -> None:
@@ -128,6 +130,7 @@ class BifrostRun:
                 f"{early.paths[0].name}; expected time to rise with the number. Keep one run to a folder."
             )
 
+    @out_of_memory("Reading the snapshot", _ADVICE)
     def layers(self, snapshot: int, indices: Sequence[int] | np.ndarray, rebin: int = 1) -> FieldCube:
         """Return the cube of some layers of a snapshot, given as increasing indices into ``grid.z``."""
         source, chosen = self._open(snapshot), np.array(indices, ndmin=1)
@@ -135,16 +138,18 @@ class BifrostRun:
         whole = chosen.dtype.kind in "iu" and chosen.ndim == 1 and chosen.size > 0
         if not (whole and chosen[0] >= 0 and chosen[-1] < nz and (chosen[1:] > chosen[:-1]).all()):
             raise InputError(f"The layers are {indices}; expected increasing whole numbers from 0 to {nz - 1}.")
-        grid = full.replace(z=full.z[chosen]).rebin(rebin)
-        advice = "Read a range of heights, or use a stride or a rebin factor."
-        require_memory(12.0 * np.prod(grid.shape, dtype=float), f"Snapshot {snapshot}", advice)
+        grid = full.replace(z=full.z[chosen])
+        grid = grid if _units.count(rebin, "The rebin factor") == 1 else grid.rebin(rebin)
+        require_memory(12.0 * np.prod(grid.shape, dtype=float), f"Snapshot {snapshot}", _ADVICE)
         b = np.empty((3, *grid.shape), np.float32)
-        for component in range(3):
-            for k, plane in enumerate(finite_planes(source, component, chosen.tolist())):
-                b[component, k] = plane if rebin == 1 else full.blocks(plane, rebin).mean(axis=-3).mean(axis=-1)
+        # Hashing the files would mean reading all of them, so each hash is of the layers that were read, in gauss.
+        hashes = {path: xxhash.xxh3_128() for path in source.paths}
+        for component, path in enumerate(source.paths):
+            for k, plane in enumerate(checked_planes(source, component, chosen.tolist())):
+                hashes[path].update(plane := np.ascontiguousarray(plane))
+                b[component, k] = plane if rebin == 1 else full.block_mean(plane, rebin)
         facts = self.provenance | {"snapshot": int(snapshot)} | ({"rebin": int(rebin)} if rebin > 1 else {})
-        # Hashing the files would mean reading all of them.
-        facts["inputs"] = [{"name": path.name} for path in dict.fromkeys(source.paths)]
+        facts["inputs"] = [{"name": path.name, "layers_xxh128": each.hexdigest()} for path, each in hashes.items()]
         return FieldCube(b << u.G, grid, elapsed=source.elapsed * u.s, provenance=facts)
 
     def cube(self, snapshot: int, height: u.Quantity | None = None, stride: int = 1, rebin: int = 1) -> FieldCube:

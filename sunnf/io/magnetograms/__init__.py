@@ -1,20 +1,16 @@
 """
 Magnetograms from FITS files and SunPy maps.
 
-A source is expanded into files (``_sources``), whose headers give each its segment (``_segments``) and its geometry
-(``_wcs``). They are grouped into records (``_records``), which are read as they are (``_cea``) or remapped (``_ccd``).
+Images are grouped into records (``_records``) by their segments and their geometry (``_wcs``). A record is read as it
+is (``_cea``), or remapped (``_ccd``).
 """
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sunnf.exceptions import InputError, StorageError, SunnfError
-from sunnf.io.asdf import is_asdf, load
+from sunnf.exceptions import InputError
+from sunnf.io._sources import reading, saved
 from sunnf.io.magnetograms._records import Record, records
 from sunnf.magnetogram import Magnetogram
 
@@ -23,16 +19,6 @@ if TYPE_CHECKING:
     from astropy.coordinates import SkyCoord
 
 __all__ = ["Record", "find_records", "read_magnetogram"]
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except SunnfError:
-        raise
-    except OSError as error:
-        raise StorageError(f"Cannot read {error.filename}: {error.strerror}. Check the path.") from error
 
 
 def find_records(source: Any) -> list[Record]:
@@ -49,7 +35,7 @@ def find_records(source: Any) -> list[Record]:
     list of `Record`
         A record that lacks a segment, or has a damaged one, is listed too, and raises its error in `Record.read`.
     """
-    with _reading():
+    with reading():
         return records(source, readable_only=False)
 
 
@@ -90,15 +76,9 @@ def read_magnetogram(
     >>> mag = sunnf.read_magnetogram(sunnf.fetch("sharp-377"))  # doctest: +SKIP
     """
     options = {"center": center, "size": size, "azimuth": azimuth, "ambiguous": ambiguous}
-    with _reading():
-        if isinstance(source, str | os.PathLike) and is_asdf(source):
-            saved = load(source)
-            if not isinstance(saved, Magnetogram) or any(value is not None for value in options.values()):
-                raise InputError(
-                    f"{Path(source).name} holds a saved {type(saved).__name__}; expected FITS files, or a saved "
-                    "Magnetogram and no options. Read it with sunnf.load."
-                )
-            return saved
+    with reading():
+        if magnetogram := saved(source, Magnetogram, options):
+            return magnetogram
         found = records(source, readable_only=True)
         if len(found) > 1:
             listed = "; ".join(map(str, found[:6])) + ("; ..." if len(found) > 6 else "")

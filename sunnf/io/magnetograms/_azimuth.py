@@ -7,8 +7,9 @@ import numpy as np
 from sunpy.map import GenericMap
 
 from sunnf.exceptions import InputError
+from sunnf.io import _segments
 from sunnf.io.images import Image
-from sunnf.io.magnetograms import _segments, _wcs
+from sunnf.io.magnetograms import _wcs
 
 _ON_IMAGE = {"+x": (1, 0), "+y": (0, 1), "-x": (-1, 0), "-y": (0, -1)}
 _ON_SKY = {"west": (1, 0), "north": (0, 1), "east": (-1, 0), "south": (0, -1)}
@@ -53,7 +54,8 @@ def resolved(images: Mapping[str, Image], ambiguous: bool | None) -> tuple[np.nd
     angle = _segments.radians(images["azimuth"])
     # An inversion gives half a circle. A whole one, as in a SHARP, has had its disambiguation applied already.
     whole_circle = np.nanmax(angle) - np.nanmin(angle) > np.radians(182)
-    if "disambig" in images and not whole_circle:
+    # So has a small cut-out of one that spans less, but reaches beyond 180 degrees.
+    if "disambig" in images and not whole_circle and np.nanmax(angle) < np.radians(182):
         # As in the SHARP pipeline: the radial-acute bit for the full disk, the lowest for a patch solved by itself.
         bit = 0 if images["disambig"].card("ambpatch") == 1 else 2
         angle += np.float32(np.pi) * (np.nan_to_num(images["disambig"].pixels()).astype(np.int16) >> bit & 1)

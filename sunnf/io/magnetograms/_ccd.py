@@ -14,10 +14,13 @@ from sunnf._memory import require_memory
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.fourier import FourierField
 from sunnf.grid import Grid
+from sunnf.io import _segments
 from sunnf.io.images import Image
-from sunnf.io.magnetograms import _azimuth, _segments, _viewing, _wcs
+from sunnf.io.magnetograms import _azimuth, _wcs
+from sunnf.io.magnetograms._sampling import sample
 from sunnf.magnetogram import Magnetogram
 from sunnf.placement import Placement, on_the_sun
+from sunnf.viewing import View
 
 #: The patch that is taken from an image of most of the disk, unless a size is given.
 DEFAULT_SIZE = (300, 200) * u.Mm
@@ -98,7 +101,7 @@ def _patch(name: str, smap: GenericMap, center: SkyCoord | None, size: u.Quantit
 class _Remap:
     """Takes images from the CCD to the nodes of a patch."""
 
-    def __init__(self, name: str, smap: GenericMap, view: _viewing.View) -> None:
+    def __init__(self, name: str, smap: GenericMap, view: View) -> None:
         columns, rows = smap.wcs.world_to_pixel(view.coords)
         ny, nx = smap.data.shape
         seen = np.isfinite(view.mu) & (rows > -0.5) & (rows < ny - 0.5) & (columns > -0.5) & (columns < nx - 0.5)
@@ -113,7 +116,7 @@ class _Remap:
         self._rows, self._columns = np.where(seen, rows - self.window[0].start, np.nan), columns - self.window[1].start
 
     def __call__(self, part: np.ndarray, order: int = 3) -> np.ndarray:
-        return _viewing.sample(part, self._rows, self._columns, order)
+        return sample(part, self._rows, self._columns, order)
 
 
 def _nearer_potential_first(pair: np.ndarray, radial: np.ndarray, grid: Grid) -> np.ndarray:
@@ -140,7 +143,7 @@ def read_ccd(
     smap = _wcs.blank_map(main.name, main.shape, main.cards)
     axes = _azimuth.axes(images["azimuth"], smap, azimuth) if segment == "field" else None
     grid = _patch(main.name, smap, center, size)
-    view = _viewing.View(grid, smap.observer_coordinate)
+    view = View(grid, smap.observer_coordinate)
     remap = _Remap(main.name, smap, view)
     values = _segments.gauss(main)
     provenance = {"remapped": "CCD frame to CEA, cubic spline"}
@@ -168,7 +171,7 @@ def read_ccd(
             pair = np.array([b, view.local(-west, -north, toward)], np.float32)
             b, alternative = _nearer_potential_first(pair, toward / view.mu, grid)
         provenance["azimuth"] = "ambiguous" if ambiguous else "disambiguated"
-    confident = _viewing.confident(images)
+    confident = _segments.confident(images)
     return Magnetogram(
         b.astype(np.float32) << u.G,
         grid,

@@ -1,19 +1,41 @@
 """CEA patches, such as SHARP and SMARP records and sunnf's own maps, as magnetograms."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import astropy.units as u
 import numpy as np
-from sunpy.map import GenericMap
 
 from sunnf._memory import require_memory
 from sunnf.exceptions import InputError
 from sunnf.grid import Grid
+from sunnf.io import _segments
 from sunnf.io.images import Image
-from sunnf.io.magnetograms import _segments, _viewing, _wcs
+from sunnf.io.magnetograms import _wcs
+from sunnf.io.magnetograms._sampling import sample
 from sunnf.magnetogram import Magnetogram
+from sunnf.placement import NOMINAL_KEY, Placement
+
+if TYPE_CHECKING:
+    from sunpy.map import GenericMap
 
 Turn = Callable[[np.ndarray, int], np.ndarray]
+
+
+def _grid(image: Image) -> Grid:
+    cards = image.cards
+    x, y = (
+        (np.arange(1, n + 1) - cards[f"crpix{i}"]) * np.radians(cards[f"cdelt{i}"]) * cards["rsun_ref"] * u.m
+        for i, n in enumerate(image.shape[::-1], 1)
+    )
+    periodic = cards.get("periodic") == f"{x.size}x{y.size}"
+    return Grid(x, y, cards.get("height", 0.0) * u.Mm, periodic, None if cards.get(NOMINAL_KEY) else Placement(cards))
+
+
+def _unturned(pixels: np.ndarray, order: int) -> np.ndarray:
+    return pixels
 
 
 def _north_up(image: Image, smap: GenericMap, values: np.ndarray) -> tuple[GenericMap, Turn]:
@@ -25,7 +47,7 @@ def _north_up(image: Image, smap: GenericMap, values: np.ndarray) -> tuple[Gener
     signs = np.rint(turn)
     exact = np.allclose(turn, signs, rtol=0, atol=1e-7)
     if exact and (signs == np.eye(2)).all():
-        return smap, lambda pixels, order: pixels
+        return smap, _unturned
     # Turning a map pads it with NaN, which is left off again.
     known = np.nonzero(np.isfinite(values))
     corners = (signs if exact else turn) @ (np.array(known[::-1]) - reference[:, None])
@@ -38,7 +60,7 @@ def _north_up(image: Image, smap: GenericMap, values: np.ndarray) -> tuple[Gener
     for axis, (step, unit) in enumerate(zip(steps, smap.spatial_units, strict=True)):
         cards |= {f"cdelt{axis + 1}": float(u.deg.to(unit, step)), f"crpix{axis + 1}": float(1 - low[axis])}
     upright = _wcs.blank_map(image.name, (int(ny), int(nx)), cards)
-    return upright, lambda pixels, order: _viewing.sample(pixels, rows, columns, 0 if exact else order)
+    return upright, lambda pixels, order: sample(pixels, rows, columns, 0 if exact else order)
 
 
 def _northward(images: Mapping[str, Image]) -> np.ndarray:
@@ -63,20 +85,25 @@ def read_cea(images: Mapping[str, Image]) -> Magnetogram:
             f"{main.name} is a field strength on a CEA map; angles can be read only in the CCD frame. Give the "
             "components (Br, Bt and Bp), or the images before they were remapped."
         )
-    smap = _wcs.blank_map(main.name, main.shape, main.cards)
     planes = [_segments.gauss(main)]
-    smap, turn = _north_up(main, smap, planes[0])
-    grid = Grid.from_map(smap)
+    turn: Turn = _unturned
+    if _wcs.is_plain(main) and segment != "magnetogram":
+        grid = _grid(main)
+    else:
+        smap, turn = _north_up(main, _wcs.blank_map(main.name, main.shape, main.cards), planes[0])
+        grid = Grid.from_map(smap)
     if "Bp" in images:
         # The components point west, north and up however the pixels are ordered, so turning leaves them as they are.
         planes = [_segments.gauss(images["Bp"]), _northward(images), *planes]
     b = np.stack([turn(plane, 3) for plane in planes])
     provenance = {}
     if segment == "magnetogram":
-        b[0] = _viewing.View(grid, smap.observer_coordinate).radial(b[0])
+        from sunnf.viewing import View
+
+        b[0] = View(grid, smap.observer_coordinate).radial(b[0])
         provenance["radial_field"] = "line of sight / mu"
     errors = [turn(_segments.gauss(images[name]), 1) for name in ("Bp_err", "Bt_err", "Br_err") if name in images]
-    confident, elapsed = _viewing.confident(images), main.card("elapsed")
+    confident, elapsed = _segments.confident(images), main.card("elapsed")
     return Magnetogram(
         b << u.G,
         grid,

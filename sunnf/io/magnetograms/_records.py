@@ -5,17 +5,20 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sunnf.exceptions import InputError, InputTypeError, MissingFileError, SunnfError
+from sunnf._memory import out_of_memory
+from sunnf._text import one_line
+from sunnf.exceptions import InputError, MissingFileError, SunnfError
+from sunnf.io import _segments, _sources
+from sunnf.io._segments import OTHER
 from sunnf.io.images import FitsImage, Image, MapImage
-from sunnf.io.magnetograms import _segments, _sources, _wcs
-from sunnf.io.magnetograms._segments import OTHER
+from sunnf.io.magnetograms import _keywords, _wcs
+from sunnf.io.magnetograms._cea import read_cea
 
 if TYPE_CHECKING:
     from astropy.time import Time
@@ -71,33 +74,20 @@ def _entry(item: Any, label: str, *, named: bool, segment: str | None = None) ->
 
 
 def _entries(source: Any) -> list[_Entry]:
-    if isinstance(source, Mapping):
-        items = [(_segments.from_word(key), value) for key, value in source.items()]
-        if not all(segment for segment, _ in items):
-            raise InputError(
-                f"The keys are {list(source)}; expected segments, such as Br, Bt and Bp, or bx, by and bz."
-            )
-    else:
-        many = isinstance(source, Iterable) and not isinstance(source, str | np.ndarray) and not hasattr(source, "meta")
-        items = [(None, item) for item in (source if many else getattr(source, "maps", [source]))]
     entries = []
-    for number, (segment, item) in enumerate(items, 1):
-        if hasattr(item, "meta") and hasattr(item, "reference_pixel"):
+    for number, (key, item) in enumerate(_sources.items(source, "sunnf.Magnetogram.from_arrays"), 1):
+        segment = None if key is None else _segments.from_word(key)
+        if key is not None and segment is None:
+            raise InputError(f"A key is {key!r}; expected segments, such as Br, Bt and Bp, or bx, by and bz.")
+        if not isinstance(item, Path):
             entries.append(_entry(item, f"map {segment or number}", named=True, segment=segment))
-        elif not isinstance(item, str | os.PathLike):
-            raise InputTypeError(
-                f"Cannot read a {type(item).__name__}; expected paths or SunPy maps. For arrays, use "
-                "sunnf.Magnetogram.from_arrays."
-            )
-        elif (path := Path(item).expanduser()).is_file():
-            entries.append(_entry(path, path.name, named=True, segment=segment))
-            if item is source:
+        elif item.is_file():
+            entries.append(_entry(item, item.name, named=True, segment=segment))
+            if isinstance(source, str | os.PathLike):
                 entries[0].require_image()
-                entries += [_entry(other, other.name, named=False) for other in _sources.neighbours(path)]
+                entries += [_entry(other, other.name, named=False) for other in _sources.neighbours(item)]
         else:
-            entries += [_entry(file, file.name, named=False, segment=segment) for file in _sources.expand(path)]
-    if not entries:
-        raise InputError("The list of inputs is empty; expected paths or SunPy maps. If it is from a glob, check that.")
+            entries += [_entry(file, file.name, named=False, segment=segment) for file in _sources.fits_files(item)]
     return entries
 
 
@@ -122,6 +112,18 @@ def _region(image: Image | None) -> str:
 
 def _identity(image: Image) -> tuple[Any, ...]:
     return _stamp(image), _region(image), _wcs.is_cea(image), image.card("height"), image.card("elapsed")
+
+
+def _require_same_record(main: Image, other: Image) -> None:
+    labels = ("time", "region", "projection", "height", "simulation time")
+    facts = zip(labels, _identity(main), _identity(other), strict=True)
+    if difference := "; ".join(f"{label}: {a} and {b}" for label, a, b in facts if a != b) or _wcs.difference(
+        main, other
+    ):
+        raise InputError(
+            f"{main.name} and {other.name} differ in {difference}. Expected the segments of one record, on the same "
+            "pixels."
+        )
 
 
 class Record:
@@ -190,11 +192,13 @@ class Record:
         return ["magnetogram"]
 
     def _images(self) -> dict[str, Image]:
-        """Return the images to read by segment, the main one first, after checking that they belong together."""
+        """Return the images to read by segment, the main one first."""
         if not self._readable:
             self._entries[0].require_image()
         needed, have = self._needed(), set(self.segments)
         unknown = [entry for entry in self._entries if entry.segment is None]
+        if not have and (proven := _keywords.segments([e.image for e in unknown if e.image and e.fault is None])):
+            return proven
         if have.issuperset(needed) and len(needed) == 1 and len(unknown) > 1:
             # These may well be the transverse components.
             unknown = [entry for entry in unknown if entry.image and entry.image.card("bunit")]
@@ -218,40 +222,36 @@ class Record:
             )
         extras = [[f"{s}_err".replace("By", "Bt") for s in needed], ["conf_disambig", "bitmap"]]
         extras += [["disambig"]] if "azimuth" in needed else []
-        images = {s: self._image(s) for group in (needed, *extras) if have.issuperset(group) for s in group}
-        main, *others = images.values()
-        for other in others:
-            ours, theirs = _identity(main), _identity(other)
-            labels = ("time", "region", "projection", "height", "simulation time")
-            differences = [f"{label}: {a} and {b}" for label, a, b in zip(labels, ours, theirs, strict=True) if a != b]
-            if difference := "; ".join(differences) or _wcs.difference(main, other):
-                raise InputError(
-                    f"{main.name} and {other.name} differ in {difference}. Expected the segments of one record, on "
-                    "the same pixels."
-                )
-        return images
+        return {s: self._image(s) for group in (needed, *extras) if have.issuperset(group) for s in group}
 
     def read(self, **options: Any) -> Magnetogram:
         """Read the pixels. The options are those of `~sunnf.read_magnetogram`."""
-        from sunnf.io.magnetograms._ccd import read_ccd
-        from sunnf.io.magnetograms._cea import read_cea
-
-        images = self._images()
         options = {name: value for name, value in options.items() if value is not None}
-        main = next(iter(images.values()))
-        if _wcs.is_cea(main) and options:
-            raise InputError(
-                f"{' and '.join(options)} apply to images in the CCD frame, but {main.name} is a CEA map already. Use "
-                ".crop to take a part of it."
-            )
-        magnetogram = read_cea(images) if _wcs.is_cea(main) else read_ccd(images, **options)
-        magnetogram.provenance["inputs"] = [{"name": image.name, "sha256": image.sha256()} for image in images.values()]
+        with _sources.reading(), out_of_memory(f"Reading {self.name}", "Cut out the region first."):
+            images = self._images()
+            main, *others = images.values()
+            for other in others:
+                _require_same_record(main, other)
+            if not _wcs.is_cea(main):
+                from sunnf.io.magnetograms._ccd import read_ccd
+
+                magnetogram = read_ccd(images, **options)
+            elif options:
+                raise InputError(
+                    f"{' and '.join(options)} apply to images in the CCD frame, but {main.name} is a CEA map already. "
+                    "Use .crop to take a part of it."
+                )
+            else:
+                magnetogram = read_cea(images)
+            magnetogram.provenance["inputs"] = [{"name": i.name, "sha256": i.sha256()} for i in images.values()]
         if main.card("synthetc"):
             magnetogram.provenance["synthetic"] = True
         return magnetogram
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.region, self._stamp, f"({', '.join(self.segments) or self.name})")))
+        return one_line(
+            " ".join(filter(None, (self.region, self._stamp, f"({', '.join(self.segments) or self.name})")))
+        )
 
     def __repr__(self) -> str:
         return f"<Record {self}>"

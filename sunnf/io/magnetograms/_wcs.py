@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import warnings
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import astropy.units as u
 import numpy as np
 
 from sunnf.exceptions import InputError, SunnfError
+from sunnf.io.identify import of_image
 from sunnf.io.images import Image
 
 if TYPE_CHECKING:
@@ -39,18 +42,8 @@ def is_cea(image: Image) -> bool:
 def require_patch(image: Image) -> None:
     """Raise an error that says what an image is, unless it is a CEA patch or an image of the sky."""
     axes, name = _axes(image), image.name
-    if "bifrost" in f"{image.card('instrume')} {name[:8]}".lower() or name.lower().startswith("muram_"):
-        raise InputError(f"{name} is a simulation cube. Read its folder with sunnf.read_bifrost.")
-    step = image.card("cdelt1")
-    in_degrees = str(image.card("cunit1", "deg")).lower().startswith("deg") and isinstance(step, int | float)
-    whole_sun = in_degrees and abs(step) * image.shape[-1] > 300 if image.shape else False
-    if axes[0].startswith(("CRLN", "HGLN", "LON", "CARR")) and (
-        whole_sun or "sin" in str(image.card("cunit2")).lower()
-    ):
-        raise InputError(
-            f"{name} is a synoptic map of the whole Sun; a Cartesian box needs a patch, such as a SHARP. Read it with "
-            "sunnf.read_synoptic, or give `sunnf extrapolate` --outer-radius 2.5solRad."
-        )
+    if (found := of_image(image)).kind in ("run", "synoptic"):
+        raise InputError(f"{name} is {found}.")
     if len(image.shape) != 2 or 0 in image.shape:
         raise InputError(f"{name} has shape {image.shape}; expected one 2-D image.")
     needed = ["ctype1", "ctype2", *_POSITION]
@@ -69,6 +62,31 @@ def require_patch(image: Image) -> None:
             f"{name} has the axes {' and '.join(axes)}; expected a CEA patch (CRLN-CEA and CRLT-CEA, with PV2_1 = 1) "
             "or an image of the sky (HPLN-TAN and HPLT-TAN). Reproject it."
         )
+
+
+def _is_date(text: object) -> bool:
+    match = re.fullmatch(r"(\d{4})(?:-(\d\d)-(\d\d)T(.{8})(?:\.\d+)?|\.(\d\d)\.(\d\d)_(.{8})(?:\.\d+)?_TAI)", str(text))
+    try:
+        return bool(match and datetime.strptime(" ".join(filter(None, match.groups())), "%Y %m %d %H:%M:%S"))
+    except ValueError:
+        return False
+
+
+def is_plain(image: Image) -> bool:
+    """Return whether a CEA header is upright and whole, in JSOC's spelling. Others need SunPy, a slow import."""
+    cards = image.cards
+    latitudes = [key for key in ("crlt_obs", "hglt_obs") if key in cards]
+    numbers = ["cdelt1", "cdelt2", "rsun_ref", "dsun_obs", *latitudes, *(key.replace("lt", "ln") for key in latitudes)]
+    return (
+        bool(latitudes)
+        and all(isinstance(cards.get(key), int | float) for key in numbers)
+        and all(abs(cards[key]) <= 90 for key in ("crval2", *latitudes))
+        and all(cards[f"cdelt{i}"] > 0 and cards[f"cunit{i}"] in ("deg", "degree") for i in "12")
+        and not any(cards.get(key) for key in LINEAR[2:])
+        and 6e8 < cards["rsun_ref"] < 8e8 < cards["dsun_obs"]
+        and all(_is_date(cards.get(key, cards.get("date-obs"))) for key in ("date-obs", "t_obs", "date-avg"))
+        and cards.get("timesys", "UTC") == "UTC"
+    )
 
 
 def pixel_matrix(smap: GenericMap) -> np.ndarray:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,11 @@ import astropy.units as u
 import numpy as np
 
 from sunnf import _units
-from sunnf.exceptions import InputError, InputTypeError, MissingFileError, SunnfError
-from sunnf.io.asdf import is_asdf, load
+from sunnf._memory import out_of_memory
+from sunnf.exceptions import InputError, MissingFileError, SunnfError
+from sunnf.io import _segments, _sources
+from sunnf.io.identify import of_image
 from sunnf.io.images import FitsImage, Image, MapImage
-from sunnf.io.magnetograms import _reading, _segments, _sources, _wcs
 from sunnf.io.synoptic._geometry import layout, require_synoptic
 from sunnf.spherical.synoptic import SynopticMap
 
@@ -48,7 +48,7 @@ def _found(path: Path) -> list[Image]:
         return [FitsImage(file) for file in (path, *related)]
     images: list[Image] = []
     faults = []
-    for file in _sources.expand(path):
+    for file in _sources.fits_files(path):
         try:
             require_synoptic(image := FitsImage(file))
             images.append(image)
@@ -62,45 +62,35 @@ def _found(path: Path) -> list[Image]:
     return [image for image in images if _component(image) in _VECTOR] or images
 
 
-def _is_patch(image: Image) -> bool:
-    try:
-        _wcs.require_patch(image)
-    except InputError:
-        return False
-    return True
-
-
 def find_synoptic(path: Path) -> list[Path]:
     """Return the file of Br of each synoptic map that a file, a folder or a pattern holds, if there is any."""
     try:
-        with _reading():
+        with _sources.reading():
             images = _found(path)
         for image in images:
             require_synoptic(image)
     except SunnfError:
         return []
-    return [image.path for image in images if image.path and _component(image) == "Br" and not _is_patch(image)]
+    return [
+        image.path
+        for image in images
+        if image.path and _component(image) == "Br" and of_image(image).kind != "magnetogram"
+    ]
+
+
+def _is_copy(image: Image, other: Image) -> bool:
+    return image is other or (image.cards == other.cards and np.array_equal(image.pixels(), other.pixels(), True))
 
 
 def _images(source: Any) -> list[Image]:
     """Return Br, or Br, Bt and Bp."""
-    if isinstance(source, Mapping):
-        items = [(_segments.from_word(key) or str(key), item) for key, item in source.items()]
-    else:
-        many = isinstance(source, list | tuple) or hasattr(source, "__next__")
-        items = [("", item) for item in (source if many else getattr(source, "maps", [source]))]
     found: list[tuple[str, Image]] = []
-    for number, (segment, item) in enumerate(items, 1):
-        if hasattr(item, "meta") and hasattr(item, "reference_pixel"):
+    for number, (key, item) in enumerate(_sources.items(source, "sunnf.SynopticMap.from_arrays"), 1):
+        segment = "" if key is None else _segments.from_word(key) or str(key)
+        if not isinstance(item, Path):
             images: list[Image] = [MapImage(item, f"map {segment or number}")]
-        elif not isinstance(item, str | os.PathLike):
-            raise InputTypeError(
-                f"Cannot read a {type(item).__name__}; expected paths or SunPy maps. For arrays, use "
-                "sunnf.SynopticMap.from_arrays."
-            )
         else:
-            path = Path(item).expanduser()
-            images = [FitsImage(path)] if item is not source and path.is_file() else _found(path)
+            images = [FitsImage(item)] if item.is_file() and not isinstance(source, str | os.PathLike) else _found(item)
         for image in images:
             require_synoptic(image)
             found.append((segment or _component(image), image))
@@ -109,8 +99,8 @@ def _images(source: Any) -> list[Image]:
             raise InputError(
                 f"{image.name} holds {segment!r:.40}; expected the radial field (HMI's and MDI's Mr), or Br, Bt and Bp."
             )
-    chosen = dict(found)
-    if len(chosen) < len(found):
+    chosen = dict(reversed(found))
+    if not all(_is_copy(image, chosen[segment]) for segment, image in found):
         raise InputError(
             f"There are {len(found)} maps ({', '.join(image.name for _, image in found[:6])}); expected one. Name the "
             "one to read. For a vector map, say which is which: read_synoptic({'Br': ..., 'Bt': ..., 'Bp': ...})."
@@ -123,13 +113,18 @@ def _images(source: Any) -> list[Image]:
 
 def _pixels(image: Image, realization: int | None) -> np.ndarray:
     values = _segments.gauss(image).reshape(-1, *image.shape[-2:])
-    values[values == image.card("missing", np.nan)] = np.nan
+    if isinstance(missing := image.card("missing"), int | float):
+        values[values == missing] = np.nan
     if len(values) > 1 and image.card("nreal") is None and "adapt" not in str(image.card("model")).lower():
         raise InputError(
             f"{image.name} holds {len(values)} planes, and is not an ADAPT ensemble, so what they are is unknown. Give "
             "the planes to sunnf.SynopticMap.from_arrays."
         )
+    if realization is None and len(values) == 1:
+        return values[0]
     if realization is None:
+        if np.isfinite(mean := values.mean(axis=0)).all():
+            return mean
         with np.errstate(invalid="ignore"):
             return np.nansum(values, axis=0) / np.isfinite(values).sum(axis=0, dtype=np.float32)
     if _units.count(realization, "realization", 0) >= len(values):
@@ -157,24 +152,19 @@ def read_synoptic(source: Any, *, realization: int | None = None) -> SynopticMap
     >>> import sunnf
     >>> synoptic = sunnf.read_synoptic(sunnf.fetch("synoptic") / "mrzqs181106t0004c2210_166.fits")  # doctest: +SKIP
     """
-    with _reading():
-        if isinstance(source, str | os.PathLike) and is_asdf(source):
-            saved = load(source)
-            if not isinstance(saved, SynopticMap) or realization is not None:
-                raise InputError(
-                    f"{Path(source).name} holds a saved {type(saved).__name__}; expected FITS files, or a saved "
-                    "SynopticMap and no realization. Read it with sunnf.load."
-                )
-            return saved
+    with _sources.reading(), out_of_memory("Reading the synoptic map", "Rebin it first."):
+        if synoptic := _sources.saved(source, SynopticMap, {"realization": realization}):
+            return synoptic
         images = _images(source)
-        (grid, _), *others = layouts = [layout(image) for image in images]
+        planes = [_pixels(image, realization) for image in images]
+        (grid, _), *others = layouts = [layout(*pair) for pair in zip(images, planes, strict=True)]
         for image, (other, _) in zip(images[1:], others, strict=True):
             if not grid.same_pixels(other) or str(grid.date) != str(other.date):
                 raise InputError(
                     f"{images[0].name} and {image.name} differ in their pixels or their date; expected the components "
                     "of one map."
                 )
-        b = [_pixels(image, realization)[index] for image, (_, index) in zip(images, layouts, strict=True)]
+        b = [plane[rows].take(columns, axis=1) for plane, (_, (rows, columns)) in zip(planes, layouts, strict=True)]
         facts: dict[str, Any] = {"inputs": [{"name": image.name, "sha256": image.sha256()} for image in images]}
     if len(images[0].shape) == 3:
         facts["realization"] = "mean" if realization is None else int(realization)

@@ -1,15 +1,19 @@
 """Which quantity an image holds, and its values in gauss or degrees."""
 
 import re
+from collections.abc import Mapping
 
 import astropy.units as u
 import numpy as np
 
 from sunnf.exceptions import InputError, UnitError
+from sunnf.io._sources import SUFFIX
 from sunnf.io.images import Image
 
 #: The segment of images that we know, and have no use for.
 OTHER = "other"
+#: A stronger field than this, in gauss, is a wrong unit or a mark for a missing value.
+MAX_GAUSS = 1e6
 
 _SPELLINGS = {
     "Br": "b_?r|b_?z|b_?radial|radial",
@@ -30,11 +34,6 @@ _WORDS = re.compile(
         "|".join(f"(?P<{segment}>{words})" for segment, words in _SPELLINGS.items())
     )
 )
-#: The end of a FITS file's name.
-SUFFIX = re.compile(r"(\.(fits|fit|fts|fz))+(\.(gz|bz2))?$", re.IGNORECASE)
-
-_UNITS = {"gauss": u.G, "g": u.G, "mx/cm^2": u.G, "mx/cm2": u.G, "tesla": u.T, "true": u.T}
-_UNITS |= {"degree": u.deg, "degrees": u.deg, "deg": u.deg, "radian": u.rad, "radians": u.rad}
 
 
 def _segment(match: re.Match[str]) -> str:
@@ -82,30 +81,21 @@ def from_header(image: Image) -> str | None:
 
 def from_unit(image: Image) -> str | None:
     """Return the segment of an image that names none, where its instrument measures nothing else in its unit."""
-    unit = _unit(image)
+    unit = image.unit
     if unit is not None and not unit.is_equivalent(u.G):
         return None if unit.is_equivalent(u.deg) else OTHER
-    line_of_sight = (
-        image.card("tarpnum") is not None
-        or str(image.card("content")).lower() == "magnetogram"
-        or str(image.card("ctype1")).upper().startswith(("HPLN", "SOLAR"))
-    )
-    return "magnetogram" if unit is not None and line_of_sight else None
+    on_the_sky = unit is not None and str(image.card("ctype1")).upper().startswith(("HPLN", "SOLAR"))
+    from_mdi = unit is not None and image.card("tarpnum") is not None
+    return "magnetogram" if on_the_sky or from_mdi or str(image.card("content")).lower() == "magnetogram" else None
 
 
-def _unit(image: Image) -> u.UnitBase | None:
-    text = image.card("bunit")
-    if text is None:
-        return None
-    return _UNITS.get(str(text).lower()) or u.Unit(str(text)[:68], parse_strict="silent")
-
-
-def _values(image: Image, unit: u.UnitBase, other: str, largest_in_other: float) -> np.ndarray:
-    stated = _unit(image)
+def _values(image: Image, unit: u.UnitBase, other: str, largest_in_other: float) -> tuple[np.ndarray, float]:
+    """Return the values in a unit, and the largest of their sizes."""
+    stated = image.unit
     if stated is not None and not stated.is_equivalent(unit):
         raise UnitError(f"{image.name} has BUNIT = {image.card('bunit')!r}; expected a unit that converts to {unit}.")
     values = image.pixels()
-    largest = np.fmax.reduce(np.abs(values), axis=None)
+    largest = float(max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)))
     if np.isnan(largest):
         raise InputError(f"Every pixel of {image.name} is NaN; expected measured values. Check the input.")
     if stated is None and 0 < largest < largest_in_other:
@@ -113,22 +103,30 @@ def _values(image: Image, unit: u.UnitBase, other: str, largest_in_other: float)
             f"{image.name} has no BUNIT and no value above {largest:.3g}, so it may be in {other} and not in {unit}. "
             "Set BUNIT in its header."
         )
-    if stated is not None and stated != unit:
-        values *= stated.to(unit)
-    return values
+    if (factor := 1 if stated is None else stated.to(unit)) != 1:
+        with np.errstate(over="ignore"):
+            values *= factor
+    return values, largest * factor
 
 
 def gauss(image: Image) -> np.ndarray:
     """Return a magnetic field in gauss, which is also the unit of an image without BUNIT."""
-    values = _values(image, u.G, "tesla", 1.0)
-    if (np.abs(values) > 1e6).any():
+    values, largest = _values(image, u.G, "tesla", 1.0)
+    if largest > MAX_GAUSS:
         raise UnitError(
-            f"{image.name} reaches {np.nanmax(np.abs(values)):.3g} G; expected a few thousand at most. Check BUNIT and "
-            "BSCALE, and mark missing pixels with NaN."
+            f"{image.name} reaches {largest:.3g} G; expected a few thousand at most. Check BUNIT and BSCALE, and mark "
+            "missing pixels with NaN."
         )
     return values
 
 
 def radians(image: Image) -> np.ndarray:
     """Return an angle in radians. An image without BUNIT is in degrees."""
-    return np.radians(_values(image, u.deg, "radians", 6.3))
+    return np.radians(_values(image, u.deg, "radians", 6.3)[0])
+
+
+def confident(images: Mapping[str, Image]) -> np.ndarray | None:
+    """Return 1 for the pixels from which HMI computes its keywords and 0 for the others, if the record says which."""
+    if "bitmap" not in images:
+        return None
+    return ((images["conf_disambig"].pixels() >= 70) & (images["bitmap"].pixels() >= 30)).astype(np.float32)
