@@ -11,7 +11,8 @@ import numpy as np
 
 from sunnf import _units, derived
 from sunnf._files import PathLike
-from sunnf.differences import curl_and_divergence
+from sunnf._text import one_line
+from sunnf.differences import curl
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.grid import Grid
 from sunnf.magnetogram import Magnetogram
@@ -97,12 +98,8 @@ class FieldCube:
         facts: dict[str, Any] = {key: self.provenance[key] for key in ("inputs", "synthetic") if key in self.provenance}
         return Magnetogram(b, self.grid.replace(z=height), elapsed=self.elapsed, provenance=facts)
 
-    def _derive(self, quantity: derived.Derived, layers: list[tuple[int, float]]) -> np.ndarray:
-        b = self.b.value
-        arguments = [sum(weight * b[:, k] for k, weight in layers)]
-        if quantity.needs_curl:
-            arguments.append(sum(weight * curl_and_divergence(b, self.grid, k)[0] for k, weight in layers))
-        return quantity.compute(*arguments)
+    def _curl(self, layer: int) -> np.ndarray:
+        return curl(self.b.value, self.grid, layer)
 
     def map(self, name: str = "bz", height: u.Quantity | None = None) -> GenericMap:
         """
@@ -118,10 +115,10 @@ class FieldCube:
         """
         quantity = derived.lookup(name)
         height = self.grid.z[0] if height is None else height
-        values = self._derive(quantity, self.grid.layers_at(height))
+        values = quantity.between(self.b.value, self._curl, self.grid.layers_at(height))
         return self.grid.map(
             values << quantity.unit,
-            name,
+            name.lower(),
             height=height,
             elapsed=self.elapsed,
             synthetic=bool(self.provenance.get("synthetic")),
@@ -129,11 +126,7 @@ class FieldCube:
 
     def volume(self, name: str) -> u.Quantity:
         """Return any quantity that `map` knows on every node, with shape (nz, ny, nx)."""
-        quantity = derived.lookup(name)
-        values = np.empty(self.grid.shape, self.b.dtype)
-        for k in range(len(values)):
-            values[k] = self._derive(quantity, [(k, 1.0)])
-        return values << quantity.unit
+        return derived.lookup(name).volume(self.b.value, self._curl)
 
     def replace(self, **changes: Any) -> FieldCube:
         """Return a cube with some of the constructor's arguments changed."""
@@ -188,7 +181,7 @@ class FieldCube:
         nz, ny, nx = self.grid.shape
         lines = [f"<FieldCube {nx}x{ny}x{nz}, {self.b.dtype}, in G", *self.grid.describe()]
         if "method" in self.provenance:
-            lines.append(f"method: {self.provenance['method']}")
+            lines.append(f"method: {one_line(self.provenance['method'])}")
         if self.provenance.get("synthetic"):
             lines.append("synthetic data")
         if self.elapsed is not None:

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import fft
 
-from sunnf.grid import TOLERANCE, Grid
+from sunnf._axes import TOLERANCE
+from sunnf._layerwise import collect
+from sunnf._memory import require_memory
+from sunnf.grid import Grid
 
 
 def fill_missing(values: np.ndarray, reach: int = 8) -> np.ndarray:
@@ -15,7 +18,7 @@ def fill_missing(values: np.ndarray, reach: int = 8) -> np.ndarray:
     The fill solves a screened Laplace equation, so it bridges a small hole and fades to zero, over about ``reach``
     pixels, inside a large one.
     """
-    missing = np.isnan(values)
+    missing = ~np.isfinite(values)
     if not missing.any():
         return values
     from scipy import ndimage, sparse
@@ -23,6 +26,7 @@ def fill_missing(values: np.ndarray, reach: int = 8) -> np.ndarray:
 
     filled = np.where(missing, 0, values)
     unknown = np.flatnonzero(missing & (ndimage.distance_transform_cdt(missing) <= 4 * reach))
+    require_memory(3000.0 * unknown.size, f"Filling {unknown.size:,} missing pixels", "Rebin or crop the magnetogram.")
     steps = [sparse.eye_array(n - 1, n, k=1) - sparse.eye_array(n - 1, n) for n in values.shape[::-1]]
     rows = sparse.kronsum(*(step.T @ step for step in steps), format="csr")[unknown]
     system = rows[:, unknown] + sparse.eye_array(unknown.size) / reach**2
@@ -59,6 +63,7 @@ class FourierField:
     def __init__(self, bz: np.ndarray, grid: Grid, alpha: float = 0.0) -> None:
         self.grid, self.alpha, self.dtype = grid, alpha, bz.dtype
         self.shape = ny, nx = padded_shape(grid)
+        require_memory(16.0 * bz.itemsize * ny * nx, "The padded Fourier transform")
         self.kx = 2 * np.pi * fft.rfftfreq(nx, grid.spacing[0])
         self.ky = 2 * np.pi * fft.fftfreq(ny, grid.spacing[1])
         spectrum = fft.rfft2(fill_missing(bz), s=self.shape, norm="forward", workers=-1)
@@ -129,7 +134,5 @@ class FourierField:
 
     def sample(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
         """Return the (3, nz, ny, nx) field on the product of three axes."""
-        b = np.empty((3, z.size, y.size, x.size), self.dtype)
-        for k, layer in enumerate(self.layers(x, y, z)):
-            b[:, k] = layer
-        return b
+        shape = 3, z.size, y.size, x.size
+        return collect(self.layers(x, y, z), shape, self.dtype, f"A cube of {x.size}x{y.size}x{z.size} nodes")

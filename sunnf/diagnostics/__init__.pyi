@@ -13,9 +13,9 @@ from .energetics import energy as energy
 from .energetics import free_energy_map as free_energy_map
 from .energetics import potential_field as potential_field
 from .helicity import relative_helicity as relative_helicity
-from .merit import Quality as Quality
 from .merit import quality as quality
 from .nulls import null_points as null_points
+from .scores import Quality as Quality
 from .sharp import sharp_keywords as sharp_keywords
 from .topology import connectivity as connectivity
 from .topology import line_length as line_length

@@ -1,17 +1,18 @@
-"""Statistics over the layers of a cube."""
+"""What the diagnostics share: the check of their argument, and the forms of their results."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import astropy.units as u
 import numpy as np
 
+from sunnf._memory import out_of_memory
 from sunnf.cube import FieldCube
-from sunnf.exceptions import InputTypeError, ValidityWarning
-from sunnf.grid import Grid
+from sunnf.derived import norm
+from sunnf.exceptions import InputTypeError
 from sunnf.magnetogram import Magnetogram
 from sunnf.spherical.shell import FieldShell
 
@@ -23,23 +24,19 @@ if TYPE_CHECKING:
 def require_cube(cube: object, purpose: str) -> None:
     """Raise an error that names ``purpose`` unless this is a `~sunnf.FieldCube`."""
     if not isinstance(cube, FieldCube):
-        advice = "Take a cube from its sample()." if hasattr(cube, "evaluate") else "Extrapolate first."
-        advice = "It is not available in a shell." if isinstance(cube, FieldShell) else advice
+        advice = "Open a file with sunnf.load, or extrapolate a magnetogram."
+        if isinstance(cube, FieldShell):
+            advice = "It is not available in a shell."
+        elif hasattr(cube, "evaluate"):
+            advice = "Take a cube from its sample()."
         raise InputTypeError(f"{purpose} needs a FieldCube, but got a {type(cube).__name__}. {advice}")
 
 
-def check_origins(ours: Grid, theirs: Grid) -> None:
-    """Warn if two grids, which are about to be matched by x and y, count those from different places on the Sun."""
-    if ours.placement is None or theirs.placement is None or ours.placement == theirs.placement:
-        return
-    offset = np.hypot(*ours.from_skycoord(theirs.to_skycoord(np.zeros(3) << u.Mm)).value[:2])
-    if not offset <= 2 * max(*ours.spacing, *theirs.spacing):
-        warnings.warn(
-            f"The two fields are matched by x and y, but count those from places {offset:.3g} Mm apart on the Sun. "
-            "If they show one region, read both about one center, or shift the axes of one.",
-            ValidityWarning,
-            stacklevel=3,
-        )
+@contextmanager
+def diagnostic(what: str) -> Iterator[None]:
+    """Decorate work on a field. Infinite values spread as quietly as NaN, and a failed allocation is explained."""
+    with out_of_memory(what, "Crop or rebin the field."), np.errstate(invalid="ignore"):
+        yield
 
 
 def map_of(
@@ -52,14 +49,15 @@ def map_of(
 
 def mean(values: np.ndarray) -> float:
     """Return the mean, or NaN if there are no values."""
-    return float(values.mean(dtype=np.float64)) if values.size else np.nan
+    return float(values.sum()) / values.size if values.size else np.nan
 
 
-def circular_mean(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """Return the mean direction in degrees and its resultant length, of the vectors (x, y) that have a direction."""
-    length = np.hypot(x, y)
-    known = length > 0
-    cosine, sine = (mean(part[known] / length[known]) for part in (x, y))
+def circular_mean(vectors: np.ndarray) -> tuple[float, float]:
+    """Return the mean direction in degrees and its resultant length, of the (2, ...) vectors that have a direction."""
+    length = norm(vectors)
+    if not (known := (length > 0) & (length < np.inf)).all():
+        vectors, length = vectors[:, known], length[known]
+    cosine, sine = (mean(part / length) for part in vectors)
     return float(np.degrees(np.arctan2(sine, cosine))), float(np.minimum(np.hypot(cosine, sine), 1))
 
 

@@ -5,7 +5,10 @@ It is a sum of one series for each pair of opposite faces: standing waves along 
 edges and so leave the other faces alone, times exponentials between them.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.interpolate import CubicSpline, make_interp_spline
@@ -19,13 +22,16 @@ from sunnf.grid import Grid
 
 Weights = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-#: Planes that are summed at a time: few enough to stay in the cache.
-_BLOCK = 8
+#: The fewest and the most planes that are summed at a time.
+_THINNEST, _THICKEST = 4, 64
+#: From this many modes on, it pays to sum the even and the odd ones apart.
+_FOLDED = 32
 #: The e-foldings after which a mode is dropped, by the bytes in a float.
 _DECAY = {4: 12.0, 8: 24.0}
 
 
-class Modes(NamedTuple):
+@dataclass(frozen=True)
+class Modes:
     """The eigenfunctions of d^2/ds^2 along one axis, by increasing wavenumber. Each has a mean square of one."""
 
     #: Wavenumbers in 1/Mm. The first is zero.
@@ -37,22 +43,59 @@ class Modes(NamedTuple):
     analysis: np.ndarray
     #: Whether the axis ends at two faces. If not, it repeats, or has one node.
     closed: bool
+    #: Whether the modes are in turn even and odd about the middle of the axis.
+    mirrored: bool
+
+    @cached_property
+    def _halves(self) -> dict[str, list[np.ndarray]]:
+        """The even and the odd modes of each matrix, on the first half of the nodes."""
+        n = self.k.size
+        even = self.analysis[::2, : n - n // 2].copy()
+        # A node in the middle is its own mirror image.
+        even[:, n // 2 :] /= 2
+        return {"analysis": [even, self.analysis[1::2, : n // 2].copy()]} | {
+            name: [getattr(self, name)[: n - n // 2, parity::2].copy() for parity in (0, 1)]
+            for name in ("values", "slopes")
+        }
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        """Return ``analysis @ values``. Taking even and odd modes apart halves the work."""
+        if not self.mirrored:
+            return self.analysis @ values
+        result = np.empty(values.shape, values.dtype)
+        for parity, (half, fold) in enumerate(zip(self._halves["analysis"], (np.add, np.subtract), strict=True)):
+            np.matmul(half, fold(values[: len(half)], values[::-1][: len(half)]), out=result[parity::2])
+        return result
+
+    def sum(self, name: str, coefficients: np.ndarray) -> np.ndarray:
+        """Return the "values" or the "slopes" on the nodes of (..., mode, n) coefficients of the first modes."""
+        count = coefficients.shape[-2]
+        if not self.mirrored or count < _FOLDED:
+            return getattr(self, name)[:, :count] @ coefficients
+        parts = [coefficients[..., parity::2, :] for parity in (0, 1)]
+        even, odd = (half[:, : part.shape[-2]] @ part for half, part in zip(self._halves[name], parts, strict=True))
+        result = np.empty((*even.shape[:-2], self.k.size, even.shape[-1]), even.dtype)
+        np.subtract(*((even, odd) if name == "values" else (odd, even)), out=result[..., : -even.shape[-2] - 1 : -1, :])
+        np.add(even, odd, out=result[..., : even.shape[-2], :])
+        return result
 
 
 def _waves(n: int, step: float, closed: bool) -> tuple[np.ndarray, ...]:
-    """Return the modes of an even axis: cosines between two faces, else cosines and sines in turn."""
+    """Return the modes of an even axis: cosines and sines about its middle, in turn."""
     index = np.arange(n)
     turns = index / (2 * n - 2) if closed else (index + 1) // 2 / n
-    phase = 2 * np.pi * np.outer(index, turns)
+    # Every phase is a whole number of these steps, so a table serves.
+    steps = 4 * n - 4 * closed
+    phase = np.outer(2 * index - (n - 1), np.rint(turns * steps / 2).astype(int)) - index % 2 * (steps // 4)
+    angles, phase = 2 * np.pi * np.arange(steps) / steps, phase % steps
     weights = np.ones(n)
     if closed:
         weights[[0, -1]] = 0.5
-    else:
-        phase[:, 2::2] -= np.pi / 2
     weights /= weights.sum()
-    k, scale = 2 * np.pi * turns / step, (weights @ np.cos(phase) ** 2) ** -0.5
-    values = scale * np.cos(phase)
-    return k, values, -scale * k * np.sin(phase), values.T * weights
+    k, values = 2 * np.pi * turns / step, np.cos(angles)[phase]
+    scale = (weights @ values**2) ** -0.5
+    values *= scale
+    return k, values, -scale * k * np.sin(angles)[phase], values.T * weights
 
 
 def _spline_modes(z: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -77,7 +120,7 @@ def box_modes(grid: Grid, dtype: np.dtype) -> list[Modes]:
         else:
             parts = _spline_modes(axis) if grid.stretched else _waves(axis.size, np.ptp(axis) / (axis.size - 1), closed)
         k, values, slopes, analysis = (np.ascontiguousarray(part, dtype) for part in parts)
-        modes.append(Modes(k, values, slopes, analysis, closed))
+        modes.append(Modes(k, values, slopes, analysis, closed, direction < 2 or not grid.stretched))
     return modes
 
 
@@ -105,7 +148,7 @@ def require_volume(cube: FieldCube, purpose: str) -> None:
     require_cube(cube, purpose)
     if cube.grid.shape[0] < 2:
         raise InputError(f"{purpose} needs a volume, but the cube has one layer; expected at least two.")
-    require_memory(1.5 * cube.b.nbytes + 64.0 * max(cube.grid.shape) ** 2, purpose)
+    require_memory(1.3 * cube.b.nbytes + 200.0 * max(cube.grid.shape) ** 2, purpose)
     for layer, height in zip(cube.b.value.swapaxes(0, 1), cube.grid.axes[2], strict=True):
         if not np.isfinite(layer).all():
             raise InputError(
@@ -114,19 +157,28 @@ def require_volume(cube: FieldCube, purpose: str) -> None:
             )
 
 
-def _add_series(result: np.ndarray, b: np.ndarray, grid: Grid, modes: list[Modes], normal: int) -> None:
-    """Add the field that matches ``b`` on the two faces across direction ``normal``."""
+def _blocks(n: int) -> Iterator[slice]:
+    """Cut n planes into runs that thicken away from both ends, since ever fewer modes reach them."""
+    edges = [0]
+    while (edge := edges[-1] + min(max(edges[-1], _THINNEST), _THICKEST)) < n / 2 - 1:
+        edges.append(edge)
+    edges += [n // 2, *(n - edge for edge in edges[::-1])]
+    return (slice(*pair) for pair in pairwise(edges))
+
+
+def _series(b: np.ndarray, grid: Grid, modes: list[Modes], normal: int) -> Iterator[tuple[tuple, np.ndarray]]:
+    """Yield the field that matches ``b`` on the two faces across direction ``normal``, as indices and their values."""
     slow, fast = (direction for direction in (2, 1, 0) if direction != normal)
     rows, columns = modes[slow], modes[fast]
-    planes, target = np.moveaxis(b[normal], 2 - normal, 0), np.moveaxis(result, 3 - normal, 1)
-    low, high = (rows.analysis @ np.ascontiguousarray(planes[end]) @ columns.analysis.T for end in (0, -1))
+    planes = np.moveaxis(b[normal], 2 - normal, 0)
+    low, high = (rows.transform(columns.transform(planes[end].T).T) for end in (0, -1))
     axis = grid.axes[normal]
     from_low, from_high = ((side * (axis - end)).astype(b.dtype) for side, end in ((1, axis[0]), (-1, axis[-1])))
     length = from_low[-1]
     means = (low[0, 0] * from_high + high[0, 0] * from_low) / length
 
     decay = _DECAY[b.itemsize]
-    k = np.hypot(rows.k[:, None], columns.k)
+    k = np.sqrt(rows.k[:, None] ** 2 + columns.k**2)
     k[0, 0] = 1
 
     def fade(wavenumber: np.ndarray, distance: np.ndarray) -> np.ndarray:
@@ -136,20 +188,29 @@ def _add_series(result: np.ndarray, b: np.ndarray, grid: Grid, modes: list[Modes
     across, gain = fade(k, length), -1 / np.expm1(-2 * k * length)
     rising, falling = gain * (high - across * low), gain * (low - across * high)
     rising[0, 0] = falling[0, 0] = 0
-    for start in range(0, axis.size, _BLOCK):
-        part = slice(start, start + _BLOCK)
-        gap = min(from_low[part].min(), from_high[part].min())
-        m, n = (np.count_nonzero(side.k * gap < decay) for side in (rows, columns))
-        up = rising[:m, :n] * fade(k[:m, :n], from_high[part, None, None])
-        down = falling[:m, :n] * fade(k[:m, :n], from_low[part, None, None])
-        through, potential = up + down, (up - down) / k[:m, :n]
+    for part in _blocks(axis.size):
+        gaps = from_high[part].min(), from_low[part].min()
+        m, n = (np.count_nonzero(side.k * min(gaps) < decay) for side in (rows, columns))
+        through, potential = np.zeros((2, part.stop - part.start, m, n), b.dtype)
+        for sign, series, distance, gap in zip((1, -1), (rising, falling), (from_high, from_low), gaps, strict=True):
+            reach = np.s_[..., : np.count_nonzero(rows.k * gap < decay), : np.count_nonzero(columns.k * gap < decay)]
+            term = series[reach] * fade(k[reach], distance[part, None, None])
+            through[reach] += term
+            potential[reach] += term * (sign / k[reach])
         through[:, 0, 0] = means[part]
         for direction, left, coefficients, right in (
-            (normal, rows.values, through, columns.values),
-            (slow, rows.slopes, potential, columns.values),
-            (fast, rows.values, potential, columns.slopes),
+            (normal, "values", through, "values"),
+            (slow, "slopes", potential, "values"),
+            (fast, "values", potential, "slopes"),
         ):
-            target[direction, part] += left[:, :m] @ (coefficients @ right[:, :n].T)
+            lines = columns.sum(right, coefficients.reshape(-1, n).T).reshape(-1, len(coefficients), m)
+            # The last sum gives its values in the order in which the result holds them.
+            if normal == 2:
+                yield (direction, part), rows.sum(left, lines.transpose(1, 2, 0))
+            elif normal == 1:
+                yield (direction, slice(None), part), rows.sum(left, lines.swapaxes(0, 1).reshape(-1, m).T)
+            else:
+                yield (direction, ..., part), rows.sum(left, lines.reshape(-1, m).T)
 
 
 def solve(b: np.ndarray, grid: Grid, modes: list[Modes], z_weights: np.ndarray) -> np.ndarray:
@@ -159,11 +220,17 @@ def solve(b: np.ndarray, grid: Grid, modes: list[Modes], z_weights: np.ndarray) 
     Along a direction that repeats it has the mean of ``b``, by ``z_weights``. If the fluxes through the faces do not
     balance, the excess comes from a uniform divergence.
     """
-    result = np.zeros_like(b)
-    for direction, along in enumerate(modes):
-        if along.closed:
-            _add_series(result, b, grid, modes, direction)
-        else:
-            by_height = b[direction] @ modes[0].analysis[0] @ modes[1].analysis[0]
-            result[direction] += float(np.average(by_height, weights=z_weights))
+    result = np.empty_like(b)
+    closed = [direction for direction, along in enumerate(modes) if along.closed]
+    for direction in closed:
+        for index, values in _series(b, grid, modes, direction):
+            target = result[index]
+            # The first series is copied: across x the runs in memory are short, and adding to them is slow.
+            if direction == closed[0]:
+                target[...] = values.reshape(target.shape)
+            else:
+                target += values.reshape(target.shape)
+    for direction in {0, 1}.difference(closed):
+        by_height = b[direction] @ modes[0].analysis[0] @ modes[1].analysis[0]
+        result[direction] += float(np.average(by_height, weights=z_weights))
     return result

@@ -10,27 +10,38 @@ import numpy as np
 from astropy.table import QTable
 
 from sunnf import _units
+from sunnf._layerwise import collect
 from sunnf.cube import FieldCube
-from sunnf.derived import QUANTITIES, cross, norm
-from sunnf.diagnostics._layers import check_origins, circular_mean, map_of, mean, require_cube, table_by_height
+from sunnf.derived import cross, direction, dot, norm
+from sunnf.diagnostics._layers import circular_mean, diagnostic, map_of, mean, require_cube, table_by_height
 from sunnf.exceptions import InputError
 from sunnf.fourier import FourierField
 from sunnf.magnetogram import Magnetogram
-from sunnf.resample import resample
+from sunnf.resample import resample_layers
 
 if TYPE_CHECKING:
     from sunpy.map import GenericMap
 
 __all__ = ["angle_between", "angle_profiles", "shear"]
 
-_BACKGROUNDS: dict[str, Callable[[np.ndarray], float]] = {"median": np.median, "mean": mean}
+
+def _median(values: np.ndarray) -> float:
+    """Return the median. np.median selects several ranks at once, which takes ten times as long as one."""
+    half = values.size // 2
+    parted = np.partition(values, half)
+    return float(parted[half]) if values.size % 2 else (float(parted[half]) + float(parted[:half].max())) / 2
+
+
+_BACKGROUNDS: dict[str, Callable[[np.ndarray], float]] = {"median": _median, "mean": mean}
 
 
 def _angle(a: np.ndarray, b: np.ndarray, horizontal: bool = False) -> np.ndarray:
     """Return the angle in degrees between vectors with components first, or the signed one from b to a about z."""
-    normal = cross(b, a)
-    sine, cosine = (normal[2], (a[:2] * b[:2]).sum(axis=0)) if horizontal else (norm(normal), (a * b).sum(axis=0))
-    return np.where((sine == 0) & (cosine == 0), np.nan, np.degrees(np.arctan2(sine, cosine)))
+    sine, cosine = (b[0] * a[1] - b[1] * a[0], dot(a[:2], b[:2])) if horizontal else (norm(cross(b, a)), dot(a, b))
+    angle = direction(sine, cosine)
+    if (square := cosine == 0).any():
+        angle[square & (sine == 0)] = np.nan
+    return angle
 
 
 def _angles(
@@ -38,15 +49,14 @@ def _angles(
 ) -> u.Quantity | GenericMap:
     if height is not None:
         layer = cube.magnetogram(height)
-        values = _angle(layer.b.value, resample(other, layer.grid).b.value[:, 0], horizontal)
-        return map_of(layer, values << u.deg, name)
-    ours, theirs = cube.b.value, resample(other, cube.grid).b.value
-    values = np.empty(cube.grid.shape, ours.dtype)
-    for k in range(len(values)):
-        values[k] = _angle(ours[:, k], theirs[:, k], horizontal)
-    return values << u.deg
+        (theirs,) = resample_layers(other, layer.grid)
+        return map_of(layer, _angle(layer.b.value, theirs, horizontal) << u.deg, name)
+    pairs = zip(cube.b.value.swapaxes(0, 1), resample_layers(other, cube.grid), strict=True)
+    angles = (_angle(ours, theirs, horizontal) for ours, theirs in pairs)
+    return collect(angles, cube.grid.shape, cube.b.dtype, "The angle on every node") << u.deg
 
 
+@diagnostic("An angle between fields")
 def angle_between(
     cube: FieldCube, other: FieldCube, height: u.Quantity | None = None, *, horizontal: bool = False
 ) -> u.Quantity | GenericMap:
@@ -56,7 +66,7 @@ def angle_between(
     Parameters
     ----------
     cube, other : `~sunnf.FieldCube`
-        The fields. ``other`` is interpolated to the nodes of ``cube``.
+        The fields. ``other`` is interpolated to the nodes of ``cube``, and aligned with it on the Sun.
     height : `~astropy.units.Quantity`, optional
         With a height, the result is a SunPy map. Without, it is a quantity of shape (nz, ny, nx), which `profile`
         takes.
@@ -66,10 +76,10 @@ def angle_between(
     """
     for field in (cube, other):
         require_cube(field, "An angle between fields")
-    check_origins(cube.grid, other.grid)
     return _angles(cube, other, height, horizontal, "signed angle" if horizontal else "angle")
 
 
+@diagnostic("The shear angle")
 def shear(
     field: FieldCube | Magnetogram, height: u.Quantity | None = None, *, horizontal: bool = False
 ) -> u.Quantity | GenericMap:
@@ -89,9 +99,12 @@ def shear(
     from sunnf.diagnostics.energetics import potential_field
 
     require_cube(field, "The shear angle")
+    if height is not None:
+        field.grid.layers_at(height)
     return _angles(field, potential_field(field), height, horizontal, name)
 
 
+@diagnostic("An angle profile")
 def angle_profiles(
     cube: FieldCube,
     reference: FieldCube | None = None,
@@ -149,21 +162,29 @@ def angle_profiles(
         raise InputError(f"threshold is {threshold}; expected zero or more.")
     if reference is not None:
         require_cube(reference, "The reference of an angle profile")
-        check_origins(cube.grid, reference.grid)
-    guide = cube if reference is None else resample(reference, cube.grid)
     rows = []
-    for k in range(nz):
-        ours, theirs = (field.b.value[:, k].reshape(3, -1) for field in (cube, guide))
-        strength = norm(theirs)
-        if fixed is None:
+    for k, theirs in enumerate(resample_layers(cube if reference is None else reference, cube.grid)):
+        ours, theirs = cube.b.value[:, k].reshape(3, -1), theirs.reshape(3, -1)
+        strength = known = norm(theirs)
+        if not strength.max() < np.inf:
+            strength[strength == np.inf] = np.nan
             known = strength[np.isfinite(strength)]
+        if fixed is None:
             level = _BACKGROUNDS[background](known) if known.size else np.nan
         else:
-            level = np.broadcast_to(fixed, nz)[k]
-        mask = np.flatnonzero((strength > factor * level) & (norm(ours) > 0))
+            level = float(np.broadcast_to(fixed, nz)[k])
+        mask = np.flatnonzero(strength > factor * level)
         b = ours.take(mask, axis=1)
-        inclination = QUANTITIES["inclination"].compute(b)
-        row = [level, mask.size, mean(inclination), mean(90 - np.abs(90 - inclination)), *circular_mean(*b[:2])]
+        if reference is not None and not (usable := ((size := dot(b, b)) > 0) & (size < np.inf)).all():
+            mask, b = mask[usable], b[:, usable]
+        inclination = direction(norm(b[:2]), b[2])
+        row = [
+            level,
+            mask.size,
+            mean(inclination),
+            mean(np.minimum(inclination, 180 - inclination)),
+            *circular_mean(b[:2]),
+        ]
         rows.append(row if reference is None else [*row, mean(_angle(b, theirs.take(mask, axis=1)))])
     units = {"background": u.G, "count": u.one, "inclination": u.deg, "unsigned_inclination": u.deg, "azimuth": u.deg}
     table = table_by_height(

@@ -1,15 +1,18 @@
 """How close one field is to another."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from sunnf._layerwise import total
 from sunnf.cube import FieldCube
-from sunnf.derived import norm
-from sunnf.diagnostics._layers import check_origins, require_cube
+from sunnf.derived import dot, norm
+from sunnf.diagnostics._layers import diagnostic, require_cube
 from sunnf.exceptions import InputError, InputTypeError
-from sunnf.resample import resample
+from sunnf.grid import Grid
+from sunnf.resample import resample_layers
 from sunnf.spherical.shell import FieldShell
 
 __all__ = ["Comparison", "compare"]
@@ -37,6 +40,38 @@ class Comparison:
         )
 
 
+def _layers_of(reference: Any, grid: Grid) -> Iterator[np.ndarray]:
+    """Yield the bare layers of a cube, a neural field or an analytic field on a grid, without holding them all."""
+    if not isinstance(reference, FieldCube) and not getattr(reference, "grid", grid).shares_origin(grid):
+        reference = reference.sample()
+    if isinstance(reference, FieldCube):
+        yield from resample_layers(reference, grid)
+        return
+    for heights in np.array_split(grid.z, min(grid.shape[0], 8)):
+        yield from reference.sample(grid.replace(z=heights)).b.value.swapaxes(0, 1)
+
+
+def _sums(ours: np.ndarray, theirs: np.ndarray, areas: np.ndarray) -> list[float]:
+    """Return the sums over a layer from which the figures are made."""
+    square, true_square = dot(ours, ours), dot(theirs, theirs)
+    usual = all(1e-24 < part.min() <= part.max() < 1e24 for part in (square, true_square))
+    if not usual:
+        # There are gaps or zeros, or squares that single precision cannot hold.
+        finite = np.isfinite(ours).all(axis=0) & np.isfinite(theirs).all(axis=0)
+        ours, theirs = (np.where(finite, field, 0).astype(np.float64) for field in (ours, theirs))
+        square, true_square = dot(ours, ours), dot(theirs, theirs)
+    error, product, size, true_size = norm(ours - theirs), dot(ours, theirs), np.sqrt(square), np.sqrt(true_square)
+    sums = [total(part, areas) for part in (error, true_size, square, true_square, product)]
+    if usual:
+        known = both = float(areas.sum(dtype=float)) * (size.size // areas.size)
+    else:
+        known, both = total(true_size > 0, areas), total((size > 0) & (true_size > 0), areas)
+        size[size == 0] = true_size[true_size == 0] = np.inf
+    shares = areas / true_size
+    return [*sums, total(error, shares), known, total(product / size, shares), both]
+
+
+@diagnostic("A comparison")
 def compare(cube: FieldCube | FieldShell, reference: Any) -> Comparison:
     """
     Score a result against a reference, on the result's grid.
@@ -49,35 +84,23 @@ def compare(cube: FieldCube | FieldShell, reference: Any) -> Comparison:
     cube : `~sunnf.FieldCube` or `~sunnf.FieldShell`
         The result.
     reference : `~sunnf.FieldCube`, `~sunnf.NeuralField` or `~sunnf.synthetic.AnalyticField`
-        The truth. A cube is interpolated linearly, and must cover the result. For a shell: another shell, or a
-        `~sunnf.synthetic.SphericalLowLou`.
+        The truth. A cube is interpolated linearly, and must cover the result. If it counts x and y from another place
+        on the Sun, the two are aligned there. For a shell: another shell, or a `~sunnf.synthetic.SphericalLowLou`.
     """
-    truth: FieldCube | FieldShell
+    truth: Iterable[np.ndarray]
     if isinstance(cube, FieldShell):
         from sunnf.diagnostics.shell import on_grid
 
-        truth, areas = on_grid(reference, cube.grid), cube.grid.solid_angles()
-    elif isinstance(reference, FieldCube) or hasattr(reference, "evaluate"):
-        require_cube(cube, "A comparison")
-        check_origins(cube.grid, getattr(reference, "grid", cube.grid))
-        truth = resample(reference, cube.grid) if isinstance(reference, FieldCube) else reference.sample(cube.grid)
-        areas = np.ones(cube.grid.shape[1:])
+        truth, areas = on_grid(reference, cube.grid).b.value.swapaxes(0, 1), cube.grid.solid_angles()
     else:
-        raise InputTypeError(
-            f"Cannot compare a {type(cube).__name__} with a {type(reference).__name__}; expected cubes."
-        )
-    sums = np.zeros(9)
-    for k, thickness in enumerate(cube.grid.thicknesses()):
-        ours, theirs = (field.b.value[:, k].astype(np.float64) for field in (cube, truth))
-        terms = np.array([norm(ours - theirs), norm(ours), norm(theirs), (ours * theirs).sum(axis=0), areas])
-        error, size, true_size, dot, area = terms[:, np.isfinite(terms[0])]
-        known, both = true_size > 0, size * true_size > 0
-        relative, cosine = error / np.where(known, true_size, np.inf), dot / np.where(both, size * true_size, np.inf)
-        parts = (error, true_size, size**2, true_size**2, dot, relative, known, cosine, both)
-        sums += thickness * np.array([area @ part for part in parts])
-    error, true_size, square, true_square, dot, relative, known, cosine, both = sums
+        require_cube(cube, "A comparison")
+        if not (isinstance(reference, FieldCube) or hasattr(reference, "evaluate")):
+            raise InputTypeError(f"Cannot compare a FieldCube with a {type(reference).__name__}; expected cubes.")
+        truth, areas = _layers_of(reference, cube.grid), np.ones(cube.grid.shape[2], cube.b.dtype)
+    with np.errstate(over="ignore"):
+        rows = [_sums(ours, theirs, areas) for ours, theirs in zip(cube.b.value.swapaxes(0, 1), truth, strict=True)]
+    error, true_size, square, true_square, product, relative, known, cosine, both = cube.grid.thicknesses() @ rows
     if not known:
         raise InputError("The reference is zero or NaN wherever the result is known, so there is nothing to compare.")
-    with np.errstate(invalid="ignore"):
-        figures = error / true_size, relative / known, dot / np.sqrt(square * true_square), cosine / both
-    return Comparison(*map(float, (*figures, square / true_square)))
+    cosines = np.clip([product / np.sqrt(square * true_square), cosine / both], -1, 1)
+    return Comparison(*map(float, (error / true_size, relative / known, *cosines, square / true_square)))

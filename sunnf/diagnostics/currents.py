@@ -1,29 +1,27 @@
 """Currents and forces as vectors, and profiles by height of any scalar."""
 
+from collections.abc import Iterable
+from functools import partial
+
 import astropy.units as u
 import numpy as np
-from astropy.constants import mu0
 from astropy.table import QTable
 
 from sunnf import derived
-from sunnf._memory import require_memory
+from sunnf._layerwise import collect, total
 from sunnf.cube import FieldCube
-from sunnf.diagnostics._layers import circular_mean, mean, require_cube, table_by_height
-from sunnf.differences import curl_and_divergence
-from sunnf.exceptions import InputError
+from sunnf.diagnostics._layers import circular_mean, diagnostic, require_cube, table_by_height
+from sunnf.differences import curl
 
 __all__ = ["current_density", "lorentz_force", "profile"]
 
 
-def _curl(cube: FieldCube, purpose: str) -> np.ndarray:
-    require_cube(cube, purpose)
-    require_memory(cube.b.nbytes, purpose)
-    curl = np.empty_like(cube.b.value)
-    for k in range(cube.grid.shape[0]):
-        curl[:, k] = curl_and_divergence(cube.b.value, cube.grid, k)[0]
-    return curl
+def _scaled(values: np.ndarray, factor: float) -> np.ndarray:
+    values *= factor
+    return values
 
 
+@diagnostic("The current density")
 def current_density(cube: FieldCube) -> u.Quantity:
     """
     Return J = curl B / mu0 in mA / m^2, with shape (3, nz, ny, nx), from second-order differences.
@@ -40,20 +38,36 @@ def current_density(cube: FieldCube) -> u.Quantity:
     >>> sunnf.diagnostics.current_density(rope)[2].max().round(2)
     <Quantity 1.59 mA / m2>
     """
-    curl = _curl(cube, "The current density")
-    curl *= float((u.G / u.Mm / mu0).to_value(derived.CURRENT_UNIT))
-    return curl << derived.CURRENT_UNIT
+    require_cube(cube, "The current density")
+    b = cube.b.value
+    layers = (_scaled(curl(b, cube.grid, k), derived.CURRENT) for k in range(b.shape[1]))
+    return collect(layers, b.shape, b.dtype, "The current density") << derived.CURRENT_UNIT
 
 
+@diagnostic("The Lorentz force")
 def lorentz_force(cube: FieldCube) -> u.Quantity:
     """Return J x B in N / m^3, with shape (3, nz, ny, nx)."""
-    force, unit = _curl(cube, "The Lorentz force"), derived.lookup("lorentz").unit
-    scale = float((u.G**2 / u.Mm / mu0).to_value(unit))
-    for k in range(cube.grid.shape[0]):
-        force[:, k] = scale * derived.cross(force[:, k], cube.b.value[:, k])
-    return force << unit
+    require_cube(cube, "The Lorentz force")
+    b = cube.b.value
+    layers = (_scaled(derived.cross(curl(b, cube.grid, k), b[:, k]), derived.FORCE) for k in range(b.shape[1]))
+    return collect(layers, b.shape, b.dtype, "The Lorentz force") << derived.FORCE_UNIT
 
 
+def _statistics(layer: np.ndarray) -> tuple[float, ...]:
+    """Return the mean, the mean absolute value, the RMS, the least and the greatest of the finite values."""
+    low, high = float(layer.min()), float(layer.max())
+    # The squares of extreme values need double precision.
+    if not 1e-12 < max(-low, high) < 1e12:
+        layer = layer[np.isfinite(layer)].astype(np.float64)[None]
+        if not layer.size:
+            return (np.nan,) * 5
+        low, high = layer.min(), layer.max()
+    mean = total(layer) / layer.size
+    unsigned = mean if low >= 0 else total(np.abs(layer)) / layer.size
+    return mean, unsigned, (total(layer, layer) / layer.size) ** 0.5, low, high
+
+
+@diagnostic("A profile")
 def profile(cube: FieldCube, quantity: str | u.Quantity = "strength") -> QTable:
     """
     Return the statistics of a scalar over each layer. NaN values are left out.
@@ -72,18 +86,16 @@ def profile(cube: FieldCube, quantity: str | u.Quantity = "strength") -> QTable:
         ``height``, the circular ``mean`` and its ``resultant`` length.
     """
     require_cube(cube, "A profile")
-    name = quantity if isinstance(quantity, str) else ""
+    b, name = cube.b.value, quantity.lower() if isinstance(quantity, str) else ""
+    layers: Iterable[np.ndarray]
     if name == "azimuth":
-        rows = [circular_mean(*layer[:2]) for layer in cube.b.value.swapaxes(0, 1)]
+        rows = [circular_mean(layer) for layer in b[:2].swapaxes(0, 1)]
         return table_by_height(cube, rows, {"mean": u.deg, "resultant": u.one}, quantity=name)
-    values = cube.volume(name) if isinstance(quantity, str) else u.Quantity(quantity, copy=None)
-    if values.shape != cube.grid.shape:
-        raise InputError(f"The values have shape {values.shape}; expected the cube's, {cube.grid.shape}.")
-
-    def statistics(layer: np.ndarray) -> tuple[float, ...]:
-        known = layer[np.isfinite(layer)].astype(np.float64)
-        limits = (known.min(), known.max()) if known.size else (np.nan, np.nan)
-        return mean(known), mean(np.abs(known)), mean(known**2) ** 0.5, *limits
-
-    units = dict.fromkeys(("mean", "unsigned", "rms", "min", "max"), values.unit)
-    return table_by_height(cube, [statistics(layer) for layer in values.value], units, quantity=name)
+    if isinstance(quantity, str):
+        rule = derived.lookup(name)
+        layers, unit = rule.layers(b, partial(curl, b, cube.grid)), rule.unit
+    else:
+        values = derived.on_nodes(quantity, cube.grid.shape)
+        layers, unit = values.value, values.unit
+    units = dict.fromkeys(("mean", "unsigned", "rms", "min", "max"), unit)
+    return table_by_height(cube, [_statistics(layer) for layer in layers], units, quantity=name)

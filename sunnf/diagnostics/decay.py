@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import astropy.units as u
 import numpy as np
 
 from sunnf import _units
+from sunnf._layerwise import collect
 from sunnf.cube import FieldCube
-from sunnf.diagnostics._layers import map_of, require_cube
+from sunnf.derived import norm
+from sunnf.diagnostics._layers import diagnostic, map_of, require_cube
 from sunnf.diagnostics.energetics import potential_field
 from sunnf.differences import vertical_derivative
 from sunnf.exceptions import InputError
@@ -25,43 +28,50 @@ __all__ = ["critical_height", "decay_index"]
 _CURRENT_FREE = 0.05
 
 
-def _potential(cube: FieldCube) -> FieldCube:
-    """Return the potential field on the layers from the surface, the one nearest z = 0, upward."""
-    z = cube.grid.z
-    above = cube.grid.replace(z=z[np.abs(z).argmin() :])
-    if cube.boundary is not None:
-        return Potential().extrapolate(cube.boundary, grid=above)
-    if above == cube.grid and not above.periodic and np.isfinite(cube.b).all():
+def _potential(cube: FieldCube, wanted: slice) -> np.ndarray:
+    """Return the bare potential field on some of the layers from the surface, the one nearest z = 0, upward."""
+    grid, b = cube.grid, cube.b.value
+    source, surface = cube.boundary, np.abs(grid.axes[2]).argmin()
+    if source is None and surface == 0 and not grid.periodic:
         # The faces of a current-free cube tell of the flux outside its footprint, which the bottom alone would lose.
-        reference = potential_field(cube)
-        layers = zip(reference.b.value.swapaxes(0, 1), cube.b.value.swapaxes(0, 1), strict=True)
-        if all(np.linalg.norm(ours - theirs) <= _CURRENT_FREE * np.linalg.norm(theirs) for ours, theirs in layers):
-            return reference
-        del reference, layers
-    return Potential().extrapolate(cube.magnetogram(above.z[0]), grid=above)
+        with suppress(InputError):
+            reference = potential_field(cube).b.value
+            layers = zip(reference.swapaxes(0, 1), b.swapaxes(0, 1), strict=True)
+            if all(np.linalg.norm(ours - theirs) <= _CURRENT_FREE * np.linalg.norm(theirs) for ours, theirs in layers):
+                return reference[:, wanted]
+            del reference, layers
+    source = cube.magnetogram(grid.z[surface]) if source is None else source
+    return Potential().extrapolate(source, grid=grid.replace(z=grid.z[wanted])).b.value
 
 
-def _layers(cube: FieldCube, potential: FieldCube | None) -> Iterator[np.ndarray]:
-    """Check the arguments, and return the decay index on each layer of the cube in turn."""
-    for value in (cube, cube if potential is None else potential):
-        require_cube(value, "The decay index")
-    z = cube.grid.axes[2]
-    if z.size - np.abs(z).argmin() < 3:
+def _layers(cube: FieldCube, potential: FieldCube | None, chosen: Sequence[int]) -> Iterator[np.ndarray]:
+    """Check the arguments, and return the decay index on each of a run of the cube's layers in turn."""
+    grid, z = cube.grid, cube.grid.axes[2]
+    floor = int(np.abs(z).argmin())
+    if z.size - floor < 3:
         raise InputError("The cube has fewer than three layers from z = 0 upward; the decay index needs three.")
-    if potential is None:
-        potential = _potential(cube)
-    elif not (potential.grid.same_pixels(cube.grid) and np.array_equal(potential.grid.axes[2], z)):
-        raise InputError("The potential field is on another grid. Extrapolate it with grid=cube.grid.")
-    grid, logarithm = potential.grid, np.hypot(*potential.b.value[:2])
-    logarithm[~((logarithm > 0) & (logarithm < np.inf))] = np.nan
-    np.log(logarithm, out=logarithm)
-    below = np.full(grid.shape[1:], np.nan, logarithm.dtype)
+    if potential is not None:
+        require_cube(potential, "The decay index")
+        other, floor = potential.grid, 0
+        if not (other.same_pixels(grid) and other.shares_origin(grid) and np.array_equal(other.axes[2], z)):
+            raise InputError("The potential field is on another grid. Extrapolate it with grid=cube.grid.")
+    first = min(max(chosen[0] - 1, floor), z.size - 3)
+    wanted = slice(first, max(chosen[-1] + 2, first + 3))
+    b = _potential(cube, wanted) if potential is None else potential.b.value[:, wanted]
+
+    def logarithm(layer: np.ndarray) -> np.ndarray:
+        size = norm(layer[:2])
+        size[(size == 0) | (size == np.inf)] = np.nan
+        return np.log(size, out=size)
+
+    logarithms = collect(map(logarithm, b.swapaxes(0, 1)), b.shape[1:], b.dtype, "The decay index")
+    below = np.full(grid.shape[1:], np.nan, b.dtype)
     return (
-        -level * vertical_derivative(logarithm, grid, k) if k >= 0 else below
-        for k, level in enumerate(z.tolist(), grid.shape[0] - z.size)
+        -float(z[k]) * vertical_derivative(logarithms, z[wanted], k - first) if k >= floor else below for k in chosen
     )
 
 
+@diagnostic("The decay index")
 def decay_index(
     cube: FieldCube, height: u.Quantity | None = None, *, potential: FieldCube | None = None
 ) -> u.Quantity | GenericMap:
@@ -96,14 +106,16 @@ def decay_index(
     >>> sunnf.diagnostics.decay_index(cube)[10, 20, 20].round(1)  # 3 z / (z + depth)
     <Quantity 1.5>
     """
-    layers = _layers(cube, potential)
+    require_cube(cube, "The decay index")
     if height is None:
-        return np.fromiter(layers, np.dtype((cube.b.dtype, cube.grid.shape[1:])), cube.grid.shape[0]) << u.one
-    weights = dict(cube.grid.layers_at(height))
-    values = sum(weights[k] * layer for k, layer in enumerate(layers) if k in weights)
+        layers = _layers(cube, potential, range(cube.grid.shape[0]))
+        return collect(layers, cube.grid.shape, cube.b.dtype, "The decay index") << u.one
+    chosen, weights = zip(*cube.grid.layers_at(height), strict=True)
+    values = sum(weight * layer for weight, layer in zip(weights, _layers(cube, potential, chosen), strict=True))
     return map_of(cube, values << u.one, "decay_index", height)
 
 
+@diagnostic("The critical height")
 def critical_height(
     cube: FieldCube, threshold: float = 1.5, *, above: u.Quantity | None = None, potential: FieldCube | None = None
 ) -> GenericMap:
@@ -123,7 +135,8 @@ def critical_height(
     """
     threshold = _units.scalar(threshold, u.one, "threshold")
     floor = -np.inf if above is None else _units.scalar(above, u.Mm, "above")
-    layers = _layers(cube, potential)
+    require_cube(cube, "The critical height")
+    layers = _layers(cube, potential, range(cube.grid.shape[0]))
     z, lower, heights = cube.grid.axes[2], next(layers), np.full(cube.grid.shape[1:], np.nan)
     for k, upper in enumerate(layers):
         crosses = np.isnan(heights) & (lower < threshold) & (upper >= threshold)

@@ -9,9 +9,10 @@ import astropy.units as u
 import numpy as np
 
 from sunnf.cube import FieldCube
-from sunnf.diagnostics._layers import map_of
+from sunnf.derived import dot
+from sunnf.diagnostics._layers import diagnostic, map_of
 from sunnf.diagnostics._neumann import Modes, Weights, box_modes, box_weights, require_volume, solve
-from sunnf.differences import horizontal_derivative, vertical_derivative
+from sunnf.differences import divergence
 from sunnf.grid import Grid
 from sunnf.spherical.shell import FieldShell
 
@@ -81,17 +82,15 @@ def _reference(cube: FieldCube, purpose: str) -> tuple[np.ndarray, list[Modes], 
     return solve(cube.b.value, cube.grid, modes, weights[2]), modes, weights
 
 
-def _columns(b: np.ndarray, wz: np.ndarray) -> np.ndarray:
-    """Return the integral of B^2 over z, summed in float64."""
-    total = np.zeros(b.shape[2:])
-    for layer, weight in zip(b.swapaxes(0, 1), wz, strict=True):
-        total += weight * np.einsum("cyx,cyx->yx", layer, layer)
-    return total
-
-
-def _integral(b: np.ndarray, weights: Weights) -> float:
+def _integrals(b: np.ndarray, reference: np.ndarray, weights: Weights) -> np.ndarray:
+    """Return the integrals of the squares of b, the reference and their difference, which replaces the reference."""
     wx, wy, wz = weights
-    return float(wy @ _columns(b, wz) @ wx)
+    wx, sums = wx.astype(b.dtype), np.zeros(3)
+    for ours, theirs, weight in zip(b.swapaxes(0, 1), reference.swapaxes(0, 1), wz, strict=True):
+        rows = [np.vecdot(dot(field, field), wx) for field in (ours, theirs)]
+        np.subtract(ours, theirs, out=theirs)
+        sums += weight * (np.array([*rows, np.vecdot(dot(theirs, theirs), wx)]) @ wy)
+    return sums
 
 
 def _outflow(reference: np.ndarray, grid: Grid, modes: list[Modes], weights: Weights) -> tuple[float, float]:
@@ -101,7 +100,7 @@ def _outflow(reference: np.ndarray, grid: Grid, modes: list[Modes], weights: Wei
     V is the weakest field with that divergence in which each component is linear along its own direction.
     """
     volume = np.prod([w.sum() for w in weights])
-    divergence = compliance = overlap = 0.0
+    source = compliance = overlap = 0.0
     for direction, (axis, along) in enumerate(zip(grid.axes, modes, strict=True)):
         if along.closed:
             x, y, z = (other.analysis[0] for other in modes)
@@ -109,30 +108,29 @@ def _outflow(reference: np.ndarray, grid: Grid, modes: list[Modes], weights: Wei
             means = z @ (y @ part) if direction == 0 else z @ (part @ x) if direction == 1 else part @ x @ y
             offset = axis - (axis[0] + axis[-1]) / 2
             moment = np.average(offset**2, weights=weights[direction])
-            divergence += float(means[-1] - means[0]) / np.ptp(axis)
+            source += float(means[-1] - means[0]) / np.ptp(axis)
             compliance += 1 / moment
             overlap += np.average(offset * means, weights=weights[direction]) / moment
-    return volume * divergence**2 / compliance, volume * divergence * overlap / compliance
+    return volume * source**2 / compliance, volume * source * overlap / compliance
 
 
 def _nonsolenoidal(b: np.ndarray, grid: Grid, modes: list[Modes]) -> float:
-    """Return the integral of abs(grad psi)^2, where psi has the Laplacian div b and no slope across the faces."""
+    """Return the integral of abs(grad psi)^2, where psi has the Laplacian div b and no flux out. Overwrites b."""
     x, y, z = modes
-    spectrum = np.empty(grid.shape, b.dtype)
-    for k in range(len(spectrum)):
-        divergence = vertical_derivative(b[2], grid, k)
-        for direction in (0, 1):
-            divergence += horizontal_derivative(b[direction, k], grid, direction)
-        spectrum[k] = y.analysis @ divergence @ x.analysis.T
-    total = 0.0
-    for row, ky in zip(spectrum.swapaxes(0, 1), y.k, strict=True):
-        square = z.k[:, None] ** 2 + ky**2 + x.k**2
-        if ky == 0:
+    spectrum = b[0].reshape(len(z.k), -1)
+    for k, row in enumerate(spectrum):
+        row[:] = x.transform(y.transform(divergence(b, grid, k)).T).ravel()
+    across, total, width = (x.k[:, None] ** 2 + y.k**2).ravel(), 0.0, 1024
+    for start in range(0, across.size, width):
+        square = z.k[:, None] ** 2 + across[start : start + width]
+        if start == 0:
             square[0, 0] = np.inf
-        total += float(((z.analysis @ row) ** 2 / square).sum())
+        coefficients = z.transform(spectrum[:, start : start + width])
+        total += float(np.vecdot(coefficients / square, coefficients).sum(dtype=float))
     return total * np.prod([w.sum() for w in grid.weights()])
 
 
+@diagnostic("The potential field")
 def potential_field(cube: FieldCube | FieldShell) -> Any:
     """
     Return the potential field that has the cube's normal component on all six faces, or a shell's on its own.
@@ -150,6 +148,7 @@ def potential_field(cube: FieldCube | FieldShell) -> Any:
     return cube.replace(b=reference << u.G, boundary=None, provenance=facts | {"method": "six-face potential"})
 
 
+@diagnostic("The energy")
 def energy(cube: FieldCube | FieldShell) -> Energy:
     """
     Return the total, potential and free magnetic energy of a cube or a shell, with the share that is due to divergence.
@@ -174,13 +173,11 @@ def energy(cube: FieldCube | FieldShell) -> Energy:
         return shell.energy(cube)
     work, modes, weights = _reference(cube, "The energy")
     b, grid = cube.b.value, cube.grid
-    potential = _integral(work, weights)
     outflow, overlap = _outflow(work, grid, modes, weights)
-    np.subtract(b, work, out=work)
-    current = _integral(work, weights)
+    total, potential, current = _integrals(b, work, weights)
     nonsolenoidal = min(_nonsolenoidal(work, grid, modes), current)
     return Energy(
-        total=_integral(b, weights) * _ENERGY,
+        total=total * _ENERGY,
         potential=potential * _ENERGY,
         potential_solenoidal=(potential - 2 * overlap + outflow) * _ENERGY,
         current_solenoidal=(current - nonsolenoidal) * _ENERGY,
@@ -189,6 +186,7 @@ def energy(cube: FieldCube | FieldShell) -> Energy:
     )
 
 
+@diagnostic("The free energy")
 def free_energy_map(cube: FieldCube) -> GenericMap:
     """
     Return (B^2 - Bp^2) / 8 pi, integrated over height, as a SunPy map in erg / cm^2.
@@ -196,5 +194,7 @@ def free_energy_map(cube: FieldCube) -> GenericMap:
     Bp is `potential_field`. The map's integral is the free energy; single columns can be negative.
     """
     reference, _, (_, _, wz) = _reference(cube, "The free energy")
-    excess = _columns(cube.b.value, wz) - _columns(reference, wz)
+    excess = np.zeros(cube.grid.shape[1:])
+    for ours, theirs, weight in zip(cube.b.value.swapaxes(0, 1), reference.swapaxes(0, 1), wz.tolist(), strict=True):
+        excess += weight * (dot(ours, ours) - dot(theirs, theirs))
     return map_of(cube, excess * _COLUMN, "free energy")

@@ -1,11 +1,13 @@
 """Relative magnetic helicity."""
 
 import warnings
+from collections.abc import Callable
 
 import astropy.units as u
 import numpy as np
 
 from sunnf.cube import FieldCube
+from sunnf.diagnostics._layers import diagnostic
 from sunnf.diagnostics._neumann import Modes, box_modes, box_weights, integrals_to_top, require_volume, solve
 from sunnf.exceptions import ValidityWarning
 from sunnf.grid import Grid
@@ -14,6 +16,8 @@ __all__ = ["relative_helicity"]
 
 #: The share of the unsigned flux above which the net flux through a periodic box is reported.
 _BALANCED = 0.01
+#: The layers that are integrated in one product.
+_RUN = 24
 
 
 def _surface_potential(bz: np.ndarray, grid: Grid, modes: list[Modes]) -> np.ndarray:
@@ -30,6 +34,28 @@ def _surface_potential(bz: np.ndarray, grid: Grid, modes: list[Modes]) -> np.nda
     return a
 
 
+def _integrator(z: np.ndarray, dtype: np.dtype) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the function that integrates (nz, n) values from each height to the top."""
+    to_top, blocks = integrals_to_top(z), []
+    # Between two heights a spline's integral depends on the nearby nodes alone, so each run builds on the one above.
+    for stop in range(z.size - 1, 0, -_RUN):
+        rows = slice(max(stop - _RUN, 0), stop)
+        weights = to_top[rows] - to_top[stop]
+        near = np.flatnonzero(np.abs(weights).max(axis=0) > np.finfo(dtype).eps * (z[stop] - z[rows.start]))
+        blocks.append((rows, slice(near[0], near[-1] + 1), weights[:, near[0] : near[-1] + 1].astype(dtype)))
+
+    def integrate(values: np.ndarray) -> np.ndarray:
+        result = np.empty_like(values)
+        result[-1] = 0
+        for rows, near, weights in blocks:
+            np.matmul(weights, values[near], out=result[rows])
+            result[rows] += result[rows.stop]
+        return result
+
+    return integrate
+
+
+@diagnostic("The helicity")
 def relative_helicity(cube: FieldCube) -> u.Quantity:
     """
     Return the relative magnetic helicity of a cube, in Mx^2. Right-handed twist is positive.
@@ -64,17 +90,19 @@ def relative_helicity(cube: FieldCube) -> u.Quantity:
             "helicity is not gauge-invariant. The result is the mean over all places at which the period can be cut. "
             "For the helicity between this box's own walls, use cube.replace(grid=cube.grid.replace(periodic=False)).",
             ValidityWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
-    to_top = integrals_to_top(grid.axes[2])
     wx, wy, wz = box_weights(grid)
     reference = solve(b, grid, modes, wz)
-    top = 2 * _surface_potential(b[2, -1], grid, modes)
-    to_top = np.where(np.abs(to_top) > 1e-20, to_top, 0).astype(b.dtype)
-    total = 0.0
-    for j, weight in enumerate(wy):
-        field, potential = b[:2, :, j], reference[:2, :, j]
-        above, excess = to_top @ (field + potential), field - potential
-        density = (top[0, j] - above[1]) * excess[0] + (top[1, j] + above[0]) * excess[1]
-        total += weight * (wz @ density @ wx)
+    top, integrate = 2 * _surface_potential(b[2, -1], grid, modes), _integrator(grid.axes[2], b.dtype)
+    (nz, ny, nx), wx, total = grid.shape, wx.astype(b.dtype), 0.0
+    count = 1 + (1 << 16) // (nz * nx)
+    for rows in (slice(j, j + count) for j in range(0, ny, count)):
+        # Ax comes from By, and Ay from -Bx.
+        for i, sign in ((0, 1), (1, -1)):
+            both = b[1 - i, :, rows] + reference[1 - i, :, rows]
+            a = integrate(both.reshape(nz, -1)).reshape(both.shape)
+            np.subtract(sign * top[i, rows], a, out=a)
+            a *= np.subtract(b[i, :, rows], reference[i, :, rows], out=both)
+            total += sign * (wz @ np.vecdot(a, wx) @ wy[rows])
     return (total * u.G**2 * u.Mm**4).to(u.Mx**2)

@@ -1,84 +1,29 @@
 """How far a cube can be trusted: force-freeness, divergence, fidelity to the magnetogram, and energy."""
 
-from dataclasses import dataclass, fields
+from contextlib import suppress
 from typing import Any
 
 import astropy.units as u
 import numpy as np
 
 from sunnf import _units
+from sunnf._axes import TOLERANCE
+from sunnf._layerwise import total
 from sunnf.cube import FieldCube
 from sunnf.derived import cross, norm
-from sunnf.diagnostics._layers import require_cube
+from sunnf.diagnostics._layers import diagnostic, require_cube
 from sunnf.diagnostics.energetics import energy
+from sunnf.diagnostics.scores import Quality
 from sunnf.differences import curl_and_divergence
 from sunnf.exceptions import InputError
 from sunnf.fourier import FourierField
-from sunnf.grid import TOLERANCE
 from sunnf.resample import resample_image
 from sunnf.spherical.shell import FieldShell
 
-__all__ = ["Quality", "quality"]
+__all__ = ["quality"]
 
 #: The boundary misfit counts pixels stronger than this, in G.
 STRONG_FIELD = 300.0
-
-
-@dataclass(frozen=True)
-class Quality:
-    """The figures of merit of a cube b, and its boundary B. A figure that does not apply is NaN."""
-
-    #: The height from which `theta_j` and `divergence` are scored.
-    above: u.Quantity
-    #: The current-weighted angle between current and field: arcsin(sum(abs(J x b) / abs(b)) / sum abs(J)).
-    theta_j: u.Quantity
-    #: The same, over the whole cube.
-    theta_j_whole: u.Quantity
-    #: sum abs(div b) dx / sum abs(b).
-    divergence: float
-    #: The same, over the whole cube.
-    divergence_whole: float
-    #: sum abs(b - B) / sum abs(B) on the bottom face, where abs(B) > 300 G.
-    misfit: float
-    #: sum abs(bz - Bz) / sum abs(Bz) on the bottom face.
-    bz_misfit: float
-    #: sum abs(bz) / sum abs(Bz) on the bottom face.
-    kept_flux: float
-    #: The net flux through the bottom face over the unsigned flux.
-    flux_balance: float
-    #: The energy over that of the Fourier potential field of the cube's own bottom Bz.
-    energy_ratio: float
-    #: E_div / E: the share of the energy that comes from divergence.
-    divergence_energy: float
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the figures by name."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    @classmethod
-    def from_dict(cls, figures: dict[str, Any]) -> "Quality":
-        """Undo `to_dict`."""
-        return cls(**figures)
-
-    def rows(self) -> list[tuple[str, str]]:
-        """Return a label and a text for each figure that applies."""
-        above = f" above {self.above:g}"
-        table = [
-            ("theta_J" + above, self.theta_j.to_value(u.deg), "{:.2f} deg"),
-            ("theta_J, whole cube", self.theta_j_whole.to_value(u.deg), "{:.2f} deg"),
-            ("divergence" + above, self.divergence, "{:.2e}"),
-            ("divergence, whole cube", self.divergence_whole, "{:.2e}"),
-            ("boundary misfit", self.misfit, "{:.3f}"),
-            ("Bz misfit", self.bz_misfit, "{:.3f}"),
-            ("kept flux", self.kept_flux, "{:.3f}"),
-            ("flux balance", self.flux_balance, "{:+.3f}"),
-            ("E/E_pot", self.energy_ratio, "{:.3f}"),
-            ("E_div/E", self.divergence_energy, "{:.4f}"),
-        ]
-        return [(label, form.format(value)) for label, value, form in table if np.isfinite(value)]
-
-    def __str__(self) -> str:
-        return "\n".join(f"{label:<25}{text}" for label, text in self.rows())
 
 
 def _ratio(numerator: Any, denominator: Any) -> float:
@@ -86,7 +31,33 @@ def _ratio(numerator: Any, denominator: Any) -> float:
 
 
 def _total(values: np.ndarray) -> float:
-    return float(np.nansum(values, dtype=np.float64))
+    return float(values.sum(dtype=np.float64, where=np.isfinite(values)))
+
+
+def _force_sums(
+    b: np.ndarray, curl: np.ndarray, divergence: np.ndarray, areas: np.ndarray | None = None
+) -> list[float]:
+    """Return the sums over a layer of abs(J x b) / abs(b), abs(J), abs(div b) and abs(b), where all are known."""
+    size, across = norm(b), norm(cross(curl, b))
+    np.divide(across, size, out=across, where=True if size.min() > 0 else size != 0)
+    parts = across, norm(curl), np.abs(divergence), size
+    sums = [total(part, areas) for part in parts]
+    if not np.isfinite(sum(sums)):
+        known = np.isfinite(sum(parts))
+        sums = [total(np.where(known, part, 0), areas) for part in parts]
+    return sums
+
+
+def _energy_ratio(cube: FieldCube) -> float:
+    """Return the energy over that of the Fourier potential field of the bottom, on the nodes that have a field."""
+    grid, b, sums = cube.grid, cube.b.value, []
+    for ours, theirs in zip(b.swapaxes(0, 1), FourierField(b[2, 0], grid).layers(*grid.axes), strict=True):
+        if not np.isfinite(square := total(ours, ours)):
+            known = np.isfinite(ours).all(axis=0)
+            ours, theirs = np.where(known, ours, 0), np.where(known, theirs, 0)
+            square = total(ours, ours)
+        sums.append([square, total(theirs, theirs)])
+    return _ratio(*grid.thicknesses() @ sums)
 
 
 def _named(start: float, upper: np.ndarray, whole: np.ndarray, misfits: tuple[float, ...]) -> dict[str, Any]:
@@ -113,14 +84,15 @@ def _boundary_figures(cube: FieldCube) -> tuple[float, float, float]:
         error = norm(bottom - observed)
         if boundary.alternative is not None:
             error = np.minimum(error, norm(bottom - resample_image(boundary.alternative.value, boundary.grid, grid)))
-        strong = norm(observed) > STRONG_FIELD
+        strong = (norm(observed) > STRONG_FIELD) & np.isfinite(error)
         misfit = _ratio(_total(error[strong]), _total(norm(observed)[strong]))
-    known = np.isfinite(observed[-1])
+    known = np.isfinite(observed[-1] + bottom[2])
     ours, theirs = bottom[2][known], observed[-1][known]
     flux = _total(np.abs(theirs))
     return misfit, _ratio(_total(np.abs(ours - theirs)), flux), _ratio(_total(np.abs(ours)), flux)
 
 
+@diagnostic("The quality")
 def quality(cube: FieldCube | FieldShell, above: u.Quantity = 2 * u.Mm) -> Quality:
     """
     Score a cube, with second-order differences on its own grid.
@@ -147,24 +119,20 @@ def quality(cube: FieldCube | FieldShell, above: u.Quantity = 2 * u.Mm) -> Quali
     z, start = grid.axes[2], _units.scalar(above, u.Mm, "above")
     slack = 1e-6 * grid.spacing[0]
     start = start if z[-1] > start + slack else float(z[0])
-    potential = FourierField(b[2, 0], grid).layers(*grid.axes)
-    sums = np.empty((z.size, 6))
-    for k, reference in enumerate(potential):
-        curl, divergence = curl_and_divergence(b, grid, k)
-        size = norm(b[:, k])
-        across = norm(cross(curl, b[:, k])) / np.where(size > 0, size, np.inf)
-        sums[k] = [
-            _total(part)
-            for part in (across, norm(curl), np.abs(divergence) * grid.spacing[0], size, size**2, norm(reference) ** 2)
-        ]
-    sums *= grid.thicknesses()[:, None]
+    sums = np.full((z.size, 4), np.nan)
+    for k, thickness in enumerate(grid.thicknesses() if z.size > 1 else []):
+        sums[k] = thickness * np.array(_force_sums(b[:, k], *curl_and_divergence(b, grid, k)))
+    sums[:, 2] *= grid.spacing[0]
     upper, whole = sums[z >= start - slack].sum(axis=0), sums.sum(axis=0)
-    if z.size == 1:
-        upper[:4] = whole[:4] = np.nan
-    solid = min(grid.shape) > 2 and np.isfinite(b.sum()) and whole[4] > 0
+    ratio = spurious = np.nan
+    # Saving scores the cube, and must not fail for want of these two figures.
+    with suppress(InputError, MemoryError):
+        ratio = _energy_ratio(cube)
+        if min(grid.shape) > 2 and whole[3] > 0:
+            spurious = energy(cube).divergence_fraction
     return Quality(
         **_named(start, upper, whole, _boundary_figures(cube)),
         flux_balance=_ratio(_total(b[2, 0]), _total(np.abs(b[2, 0]))),
-        energy_ratio=_ratio(*whole[4:]),
-        divergence_energy=float(energy(cube).divergence_fraction) if solid else np.nan,
+        energy_ratio=ratio,
+        divergence_energy=spurious,
     )

@@ -8,10 +8,11 @@ from scipy.interpolate import CubicSpline
 
 from sunnf import _units
 from sunnf._memory import require_memory
-from sunnf.derived import cross, norm
+from sunnf.derived import norm
 from sunnf.diagnostics.energetics import _ENERGY, Energy
-from sunnf.diagnostics.merit import Quality, _named, _ratio, _total
-from sunnf.exceptions import InputError, InputTypeError, TooLargeError
+from sunnf.diagnostics.merit import _force_sums, _named, _ratio, _total
+from sunnf.diagnostics.scores import Quality
+from sunnf.exceptions import InputError, InputTypeError
 from sunnf.spherical.differences import curl_and_divergence, gradient
 from sunnf.spherical.grid import ShellGrid
 from sunnf.spherical.harmonics import HarmonicField, add_unresolved
@@ -129,15 +130,13 @@ def quality(shell: FieldShell, above: u.Quantity) -> Quality:
     sums = np.full((r.size, 4), np.nan)
     for k, volume in enumerate(grid.thicknesses() if r.size > 1 else []):
         curl, divergence = curl_and_divergence(b, grid, k)
-        size = norm(b[:, k])
-        across = norm(cross(curl, b[:, k])) / np.where(size > 0, size, np.inf)
-        parts = across, norm(curl), np.abs(divergence) * r[k] * grid.spacing, size
-        sums[k] = [volume * _total(part * angles) for part in parts]
+        sums[k] = volume * np.array(_force_sums(b[:, k], curl, divergence, angles))
+    sums[:, 2] *= r * grid.spacing
     upper, whole = sums[z >= start - 1e-9].sum(axis=0), sums.sum(axis=0)
     try:
         energies = energy(shell)
         ratio, spurious = _ratio(energies.total.value, energies.potential.value), energies.divergence_fraction
-    except (InputError, TooLargeError):
+    except (InputError, MemoryError):
         # Saving scores the shell, and must not fail for want of these two figures.
         ratio = spurious = np.nan
     return Quality(

@@ -7,11 +7,11 @@ import astropy.units as u
 import numpy as np
 
 from sunnf import _units
-from sunnf._memory import require_memory
+from sunnf._memory import out_of_memory
 from sunnf.cube import FieldCube
 from sunnf.exceptions import ValidityWarning
 from sunnf.extrapolate._box import provenance, require_magnetogram, result_grid
-from sunnf.fourier import FourierField, padded_shape
+from sunnf.fourier import FourierField
 from sunnf.grid import Grid
 from sunnf.magnetogram import Magnetogram
 from sunnf.spherical.synoptic import SynopticMap
@@ -39,6 +39,7 @@ class LinearForceFree:
         #: The force-free parameter.
         self.alpha = _units.scalar(alpha, u.Mm**-1, "alpha") / u.Mm
 
+    @out_of_memory("The extrapolation")
     def extrapolate(
         self, magnetogram: Magnetogram, height: u.Quantity | None = None, *, grid: Grid | None = None
     ) -> FieldCube:
@@ -57,7 +58,6 @@ class LinearForceFree:
         require_magnetogram(magnetogram)
         bz = magnetogram.b[-1].value
         grid = result_grid(magnetogram, height, grid, bz.itemsize)
-        require_memory(16.0 * bz.itemsize * np.prod(padded_shape(magnetogram.grid)), "The padded Fourier transform")
         alpha = float(self.alpha.value)
         field = FourierField(bz, magnetogram.grid, alpha)
         if abs(alpha) >= field.k_min:
@@ -65,14 +65,14 @@ class LinearForceFree:
                 f"abs(alpha) = {abs(alpha):.3g} / Mm is not below {field.k_min:.3g} / Mm, the limit for this box: the "
                 "largest scales do not decay with height. Use a smaller alpha, or crop the magnetogram.",
                 ValidityWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         elif alpha and abs(field.uniform) > 0.05 * np.nanmean(np.abs(bz)):
             warnings.warn(
                 f"The net flux is kept as a uniform Bz of {field.uniform:.3g} G, which carries no current, so the "
                 "result departs from curl B = alpha B where the field is that weak.",
                 ValidityWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return FieldCube(
             field.sample(*grid.axes) << u.G,

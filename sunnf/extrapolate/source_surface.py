@@ -7,7 +7,7 @@ import astropy.units as u
 import numpy as np
 
 from sunnf import _units
-from sunnf._memory import require_memory
+from sunnf._memory import out_of_memory, require_memory
 from sunnf.exceptions import InputError, InputTypeError, ValidityWarning
 from sunnf.spherical.grid import RADIUS_TOLERANCE, ShellGrid
 from sunnf.spherical.harmonics import HarmonicField, add_unresolved
@@ -108,11 +108,12 @@ def extrapolate(
 ) -> FieldShell:
     """Return the current-free field that has the map's Br, less any monopole, and is radial at the outer radius."""
     grid, outer = result_grid(synoptic, outer_radius, grid, height)
-    field = potential_above(synoptic, outer)
+    with out_of_memory("The shell", "Rebin the map."):
+        field = potential_above(synoptic, outer)
+        b = sample_potential(field, synoptic, grid)
     facts = {
         "method": "potential field with a source surface",
         "settings": {"outer_radius": outer * u.Mm, "degree": field.degree},
         "monopole": field.monopole * u.G,
     }
-    b = sample_potential(field, synoptic, grid)
     return FieldShell(b << u.G, grid, boundary=synoptic, provenance=synoptic.provenance | facts)

@@ -1,7 +1,7 @@
 """Second-order differences in a shell, one layer at a time, and the Laplacian of its cells."""
 
 import math
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ def _derivatives(values: np.ndarray, grid: ShellGrid, layer: int) -> tuple[np.nd
     else:
         west = np.gradient(here, grid.spacing, axis=-1, edge_order=2)
     south = -np.gradient(here, lat, axis=-2, edge_order=2)
-    return vertical_derivative(values, cast(Any, grid), layer), south, west / np.cos(lat)[:, None].astype(here.dtype)
+    return vertical_derivative(values, grid.axes[2], layer), south, west / np.cos(lat)[:, None].astype(here.dtype)
 
 
 def _mend_poles(values: np.ndarray, grid: ShellGrid) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from sunnf import _units, derived
 from sunnf._files import PathLike
+from sunnf._text import one_line
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.spherical.differences import curl_and_divergence
 from sunnf.spherical.grid import ShellGrid
@@ -97,12 +98,8 @@ class FieldShell:
         facts: dict[str, Any] = {key: self.provenance[key] for key in ("inputs", "synthetic") if key in self.provenance}
         return SynopticMap(self.b[:, 0], self.grid.replace(radius=self.grid.radius[0]), provenance=facts)
 
-    def _derive(self, quantity: derived.Derived, layers: list[tuple[int, float]]) -> np.ndarray:
-        b = self.b.value
-        arguments = [sum(weight * b[:, k] for k, weight in layers)]
-        if quantity.needs_curl:
-            arguments.append(sum(weight * curl_and_divergence(b, self.grid, k)[0] for k, weight in layers))
-        return quantity.compute(*arguments)
+    def _curl(self, layer: int) -> np.ndarray:
+        return curl_and_divergence(self.b.value, self.grid, layer)[0]
 
     def map(self, name: str = "br", radius: u.Quantity | None = None) -> GenericMap:
         """
@@ -118,21 +115,17 @@ class FieldShell:
         """
         quantity = lookup(name)
         radius = self.grid.radius[0] if radius is None else radius
-        values = self._derive(quantity, self.grid.layers_at(radius)) << quantity.unit
-        return self.grid.map(values, name, radius=radius, synthetic=bool(self.provenance.get("synthetic")))
+        values = quantity.between(self.b.value, self._curl, self.grid.layers_at(radius)) << quantity.unit
+        return self.grid.map(values, name.lower(), radius=radius, synthetic=bool(self.provenance.get("synthetic")))
 
     def volume(self, name: str) -> u.Quantity:
         """Return any quantity that `map` knows on every node, with shape (nr, nlat, nlon)."""
-        quantity = lookup(name)
-        values = np.empty(self.grid.shape, self.b.dtype)
-        for k in range(len(values)):
-            values[k] = self._derive(quantity, [(k, 1.0)])
-        return values << quantity.unit
+        return lookup(name).volume(self.b.value, self._curl)
 
     def open_flux(self, radius: u.Quantity | None = None) -> u.Quantity:
         """Return the unsigned flux through a sphere, in Mx: by default through the outer face, where it is open."""
         radius = self.grid.radius[-1] if radius is None else radius
-        br = self._derive(lookup("br"), self.grid.layers_at(radius))
+        br = lookup("br").between(self.b.value, self._curl, self.grid.layers_at(radius))
         return ((np.abs(br) * self.grid.solid_angles()).sum() * u.G * radius**2).to(u.Mx)
 
     def replace(self, **changes: Any) -> FieldShell:
@@ -158,7 +151,7 @@ class FieldShell:
     def __repr__(self) -> str:
         nr, nlat, nlon = self.grid.shape
         lines = [f"<FieldShell {nlon}x{nlat}x{nr}, {self.b.dtype}, in G", *self.grid.describe()]
-        lines += [f"{key}: {self.provenance[key]}" for key in ("method", "note") if key in self.provenance]
+        lines += [f"{key}: {one_line(self.provenance[key])}" for key in ("method", "note") if key in self.provenance]
         if "monopole" in self.provenance:
             lines.append(f"monopole removed: {self.provenance['monopole']:.3g}")
         lines.append(f"open flux: {self.open_flux():.4g}")

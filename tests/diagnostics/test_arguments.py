@@ -14,19 +14,28 @@ from sunnf.cli import main
 FIELD = Path(__file__).parents[1] / "frozen" / "neural_field-1.asdf"
 
 
-def placed(longitude, time="2011-02-15T00:00"):
-    axis = np.linspace(-10, 10, 11) * u.Mm
-    center = SkyCoord(longitude * u.deg, -20 * u.deg, frame="heliographic_carrington", obstime=time, observer="earth")
-    return sunnf.synthetic.Dipole().sample(sunnf.Grid(axis, axis, axis - axis[0])).place(center)
+def placed(longitude, half=10, time="2011-02-15T00:00"):
+    """A dipole below longitude 35 on the equator, in a box that is centred on any longitude."""
+    axis = np.linspace(-half, half, 4 * half + 1) * u.Mm
+    center = SkyCoord(longitude * u.deg, 0 * u.deg, frame="heliographic_carrington", obstime=time, observer="earth")
+    source = [np.radians(35 - longitude) * 695.7, 0, -10] * u.Mm
+    return sunnf.synthetic.Dipole(source).sample(sunnf.Grid(axis, axis, [0, 1, 3, 8] * u.Mm)).place(center)
+
+
+def test_fields_that_are_centred_on_different_places_are_aligned():
+    cube, wide = placed(35), placed(36, half=25)
+    unplaced = wide.replace(grid=wide.grid.replace(placement=None))
+    assert diagnostics.compare(cube, wide).e_n < 0.005 < 0.5 < diagnostics.compare(cube, unplaced).e_n
+    assert diagnostics.angle_between(cube, wide).max() < 0.3 * u.deg
+    assert diagnostics.angle_between(cube, wide, 2 * u.Mm).data.max() < 0.3
+    assert diagnostics.angle_profiles(cube, wide, threshold=0)["angle"].max() < 0.1 * u.deg
+    assert diagnostics.compare(cube, placed(35, time="2011-02-15T06:00")).e_n == 0
 
 
 @pytest.mark.parametrize("name", ["compare", "angle_between", "angle_profiles"])
-def test_fields_of_different_places_are_not_matched_in_silence(name):
-    function, cube = getattr(diagnostics, name), placed(35)
-    function(cube, placed(35, "2011-02-15T06:00"))
-    function(cube, cube.replace(grid=cube.grid.replace(placement=None)))
-    with pytest.warns(sunnf.ValidityWarning, match=r"places 11\.4 Mm apart"):
-        function(cube, placed(36))
+def test_a_field_that_covers_another_place_is_refused(name):
+    with pytest.raises(sunnf.SunnfError, match="both cover"):
+        getattr(diagnostics, name)(placed(35), placed(36))
 
 
 @pytest.mark.parametrize("name", ["quality", "energy", "relative_helicity", "decay_index", "angle_profiles", "shear"])
