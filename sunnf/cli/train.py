@@ -1,11 +1,12 @@
 """Train a TFNO, or one of its rivals, on a Bifrost run."""
 
 import argparse
-import os
+from contextlib import ExitStack
 from typing import Any
 
 from sunnf._text import printable
 from sunnf.cli import _arguments
+from sunnf.cli._launch import is_first_process
 from sunnf.cli._snapshots import snapshot_numbers
 
 _ARCHITECTURES = ["tfno", "vit", "cnn-rnn", "cnn-lstm"]
@@ -15,7 +16,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "learning_rate": {"type": float, "metavar": "RATE", "help": "the peak learning rate"},
     "precision": {"choices": ["float32", "bfloat16"], "help": "of the activations (default: float32)"},
     "sweeps": {"type": int, "metavar": "N", "help": "the most sweeps of the fitted relaxation (default: 5)"},
-    "seed": {"type": int, "metavar": "N", "help": "the seed of every random choice (default: 0)"},
+    "seed": {"type": _arguments.seed, "metavar": "N", "help": "the seed of every random choice (default: 0)"},
 }
 _COUNTS = {
     "rebin": "average blocks of N by N pixels",
@@ -52,28 +53,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Train and save. Under torchrun, the first process saves."""
     import sunnf
-    from sunnf._files import check_output, make_folder
+    from sunnf._files import make_folder
+    from sunnf.cli._results import long_job, save_result
 
-    snapshots = sunnf.read_bifrost(args.run, args.snapshots)
-    settings = {name: value for name in (*_SETTINGS, *_COUNTS) if (value := getattr(args, name)) is not None}
     names = _ARCHITECTURES if args.architecture == "all" else [args.architecture]
-    methods = [sunnf.TFNO(name, **settings, device=args.device) for name in names]
+    snapshots = sunnf.read_bifrost(args.run, args.snapshots)
     paths = [make_folder(args.output) / f"{name}.asdf" for name in names] if len(names) > 1 else [args.output]
-    checkpoints = [check_output(path, overwrite=args.overwrite).with_name(path.name + ".checkpoint") for path in paths]
-    models = [
-        method.fit(snapshots, checkpoint=checkpoint, overwrite=args.overwrite)
-        for method, checkpoint in zip(methods, checkpoints, strict=True)
-    ]
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and int(os.environ["RANK"]) > 0:
-        return
-    for model, path in zip(models, paths, strict=True):
-        model.save(path, overwrite=args.overwrite)
-        _show(f"{model}\nSaved {path}; an epoch took {model.provenance['seconds_per_epoch']:.3g} s.")
-    for checkpoint in checkpoints:
-        checkpoint.unlink()
+    with ExitStack() as stack:
+        for path in paths if is_first_process() else ():
+            stack.enter_context(long_job(path, args.overwrite))
+        settings = {name: value for name in (*_SETTINGS, *_COUNTS) if (value := getattr(args, name)) is not None}
+        methods = [sunnf.TFNO(name, **settings, device=args.device) for name in names]
+        checkpoints = [path.with_name(path.name + ".checkpoint") for path in paths]
+        models = [
+            method.fit(snapshots, checkpoint=checkpoint, overwrite=args.overwrite)
+            for method, checkpoint in zip(methods, checkpoints, strict=True)
+        ]
+        if not is_first_process():
+            return
+        for model, path in zip(models, paths, strict=True):
+            save_result(model, path, args.overwrite)
+            print(printable(f"{model}\nSaved {path}; an epoch took {model.provenance['seconds_per_epoch']:.3g} s."))
+        for checkpoint in checkpoints:
+            checkpoint.unlink(missing_ok=True)
     if len(models) > 1:
-        _show(f"\n{sunnf.evaluate(models, snapshots)}")
-
-
-def _show(text: str) -> None:
-    print(*map(printable, text.splitlines()), sep="\n")
+        print(printable(f"\n{sunnf.evaluate(models, snapshots)}"))

@@ -22,7 +22,13 @@ _BLOCKS = {
 
 
 def describe(
-    architecture: str, shape: Sequence[int], *, paper: bool, width: int | None, depth: int | None, modes: int | None
+    architecture: str,
+    shape: Sequence[int],
+    *,
+    paper: bool,
+    width: int | None = None,
+    depth: int | None = None,
+    modes: int | None = None,
 ) -> dict[str, Any]:
     """Return a network's arguments for (ny, nx) pixels. A size that is None is the paper's, or follows the grid."""
     if architecture == "vit":

@@ -1,12 +1,8 @@
-"""Which device to compute on, and what to say when it runs out of memory."""
-
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""Which device to compute on."""
 
 import torch
 
-from sunnf.exceptions import InputError, SunnfError, TooLargeError
+from sunnf.exceptions import InputError
 
 
 def choose_device(device: str | torch.device = "auto") -> torch.device:
@@ -22,17 +18,3 @@ def choose_device(device: str | torch.device = "auto") -> torch.device:
     if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device is {device!r}, but torch sees {torch.cuda.device_count()} CUDA devices. Use 'cpu'.")
     return chosen
-
-
-@contextmanager
-def memory_advice(advice: str) -> Iterator[None]:
-    """Turn torch's out-of-memory errors, on either kind of device, into one that says what to change."""
-    try:
-        yield
-    except SunnfError:
-        raise
-    except (MemoryError, RuntimeError) as error:
-        said = re.search("can't allocate memory|out of memory|ALLOC_FAILED", str(error))
-        if said or isinstance(error, MemoryError | torch.OutOfMemoryError):
-            raise TooLargeError(f"The device ran out of memory. {advice}") from error
-        raise

@@ -84,7 +84,7 @@ class TFNO(_neuralop.FNO, name="sunnf.TFNO"):  # type: ignore[call-arg]
             return super().forward(x, output_shape, **kwargs).to(x.dtype)
 
     def strips(self, image: torch.Tensor) -> Iterable[torch.Tensor]:
-        """Return the output for one 2-D image, (1, in_channels, ny, nx), as (rows, out_channels, nx) pieces in order."""
+        """Return the output for one (1, in_channels, ny, nx) image, as (rows, out_channels, nx) pieces in order."""
         if self._can_tile() and self.precision == "float32" and self.positional_embedding is None:
             return RowwisePass(self, image, image.dtype).strips()
         return self(image).transpose(1, 2).unbind()

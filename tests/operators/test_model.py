@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 
 import asdf
@@ -121,14 +122,34 @@ def test_round_trip(run, model, tmp_path):
         assert file["sunnf"]["kind"] == "model"
 
 
-@pytest.mark.parametrize("change", [{"hidden_channels": 10**5}, {"n_layers": 10**6}, {"hidden_channels": -1}])
-def test_description_must_fit_the_weights(model, tmp_path, change):
+@pytest.mark.parametrize(
+    ("where", "change"),
+    [
+        ("network", {"hidden_channels": 10**5}),
+        ("network", {"hidden_channels": 10**18}),
+        ("network", {"hidden_channels": -1}),
+        ("network", {"n_layers": 10**6}),
+        ("network", {"n_modes": [10**9, 10**9]}),
+        ("network", {"n_modes": [4] * 1000}),
+        ("network", {"rank": 1e300}),
+        ("network", {"domain_padding": 1000}),
+        ("description", {"sweeps": 10**6}),
+        ("description", {"views": 10**6}),
+        ("description", {"context_layers": [0, 1, 2, 99]}),
+        ("description", {"architecture": "unet"}),
+        ("tree", {"x": np.arange(9000) * u.Mm, "y": np.arange(9000) * u.Mm}),
+        ("tree", {"z": np.arange(20000) * u.Mm}),
+    ],
+)
+def test_a_file_that_claims_too_much_is_refused_at_once(model, tmp_path, where, change):
     model.save(tmp_path / "model.asdf")
     tree = read_tree(tmp_path / "model.asdf", kind="model")
-    tree["description"]["network"] |= change
+    {"tree": tree, "description": tree["description"], "network": tree["description"]["network"]}[where].update(change)
     write_tree(tree, tmp_path / "wrong.asdf", kind="model")
+    start = time.process_time()
     with pytest.raises(FileFormatError, match=r"wrong\.asdf"):
         sunnf.load(tmp_path / "wrong.asdf")
+    assert time.process_time() - start < 5
 
 
 def test_frozen_file():

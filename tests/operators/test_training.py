@@ -1,9 +1,9 @@
+import errno
 import logging
 import shutil
 import socket
 import subprocess
 import sys
-import time
 
 import astropy.units as u
 import numpy as np
@@ -13,7 +13,7 @@ from astropy.io import fits
 
 import sunnf
 from sunnf.cli import main
-from sunnf.exceptions import FitError, OutputExistsError, StorageError
+from sunnf.exceptions import FitError, OutputExistsError, StorageError, TooLargeError
 from sunnf.extrapolate.tfno import _checkpoint, _data
 from sunnf.io.bifrost import write_snapshot
 from sunnf.nn.ranks import Ranks
@@ -118,7 +118,7 @@ def test_early_stop_keeps_the_best_weights(run, small, monkeypatch):
     torch.testing.assert_close(model.operator.correction.state_dict(), weights[2])
 
 
-@pytest.mark.parametrize(("changes", "stop"), [({"batch_size": 1}, 2), ({"preset": "paper", "modes": 4}, 4)])
+@pytest.mark.parametrize(("changes", "stop"), [({"batch_size": 1}, 2), ({}, 0), ({"preset": "paper", "modes": 4}, 4)])
 def test_resumes_exactly_after_ctrl_c(run, small, tmp_path, monkeypatch, changes, stop):
     method, path, calls = sunnf.TFNO(**small | changes), tmp_path / "state", []
     expected, run_epoch = method.fit(run), Trainer.run_epoch
@@ -141,13 +141,27 @@ def test_resumes_exactly_after_ctrl_c(run, small, tmp_path, monkeypatch, changes
 def test_command_resumes_exactly_after_a_kill(folder, run, small, tmp_path, caplog, capsys):
     settings, output = small | {"epochs": 12, "sweeps": 0}, tmp_path / "a model.asdf"
     words = ["train", str(folder), "-o", str(output), *options(settings)]
-    with subprocess.Popen([sys.executable, "-m", "sunnf", *words]) as job:
-        while job.poll() is None and not (tmp_path / "a model.asdf.checkpoint").exists():
-            time.sleep(0.005)
+    # The job saves after every epoch, and stalls while it writes the third.
+    code = """if True:
+        import os, sys
+        from sunnf.cli import main
+        from sunnf.extrapolate.tfno._checkpoint import Checkpoint
+        from sunnf.nn.training import Trainer
+        def run_epoch(trainer, real=Trainer.run_epoch):
+            real(trainer)
+            if trainer.epoch == 3:
+                os.fsync = lambda _: (print("stalled", flush=True), input())
+        Checkpoint.due, Trainer.run_epoch = property(lambda _: 0, lambda *_: None), run_epoch
+        main(sys.argv[1:])
+    """
+    with subprocess.Popen([sys.executable, "-c", code, *words], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        assert job.stdout.readline().strip() == b"stalled"
+        assert main([*words, "--overwrite"]) == 1
+        assert "Another job" in capsys.readouterr().err
         job.kill()
     with caplog.at_level(logging.INFO, "sunnf"):
         assert main(words) == 0
-    assert "Going on from epoch" in caplog.text
+    assert "Going on from epoch 2 " in caplog.text
     assert "synthetic" in capsys.readouterr().out
     assert list(tmp_path.iterdir()) == [output]
     assert_same_weights(sunnf.load(output), sunnf.TFNO(**settings).fit(run))
@@ -164,14 +178,62 @@ def test_one_command_gives_the_paper_s_table(tmp_path, capsys):
     assert sorted(path.stem for path in (tmp_path / "table").iterdir()) == ["cnn-lstm", "cnn-rnn", "tfno", "vit"]
 
 
-def test_checkpoint_of_another_training_is_kept(run, small, tmp_path):
+def test_a_full_disk_costs_neither_the_training_nor_the_model(folder, run, small, tmp_path, monkeypatch, capsys):
+    def full(descriptor):
+        if not list(tmp_path.glob("sunnf-rescued-*")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("os.fsync", full)
+    assert main(["train", folder, "-o", "model.asdf", "--snapshots=0-5", *options(small)]) == 1
+    (rescued,) = tmp_path.rglob("*.asdf")
+    assert str(rescued) in capsys.readouterr().err
+    assert_same_weights(sunnf.load(rescued), sunnf.TFNO(**small).fit(run.select(range(6))))
+
+
+@pytest.mark.parametrize(
+    ("output", "message"), [("absent/m.asdf", "folder exists"), (".", "is a folder"), ("m.npz", "suffix")]
+)
+def test_a_bad_output_is_refused_before_training(folder, tmp_path, monkeypatch, capsys, output, message):
+    monkeypatch.delattr(sunnf.TFNO, "fit")
+    assert main(["train", folder, "-o", tmp_path / output]) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_running_out_of_memory_says_what_to_change(tmp_path, capped):
+    noise_run(tmp_path, (4, 96, 96))
+    setup = f"""
+        run = sunnf.read_bifrost({str(tmp_path)!r})
+        model = sunnf.TFNO(hidden_channels=8, n_layers=1, sweeps=0, epochs=1, device="cpu").fit(run)
+        # Few weights and a small cube pass the check beforehand, but the activations do not fit.
+        method = sunnf.TFNO(hidden_channels=256, modes=2, n_layers=64, sweeps=0, batch_size=1, device="cpu")
+    """
+    done = capped("method.fit(run)", setup=setup, gigabytes=0.5)
+    assert "TooLargeError: Training ran out of memory. Rebin" in done.stderr
+
+
+def test_a_full_gpu_says_what_to_change(run, model, small, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr("sunnf.nn.operators.Correction._inputs", full)
+    with pytest.raises(TooLargeError, match=r"Training ran out.*micro_batch"):
+        sunnf.TFNO(**small).fit(run.select(range(6)))
+    with pytest.raises(TooLargeError, match="another device"):
+        sunnf.evaluate(model, run)
+
+
+def test_checkpoint_of_another_training_is_kept(run, small, tmp_path, monkeypatch):
     path, short = tmp_path / "state", run.select(range(6))
     sunnf.TFNO(**small).fit(short, checkpoint=path)
     saved = path.read_bytes()
-    with pytest.raises(OutputExistsError, match="differs in: seed"):
-        sunnf.TFNO(**small, seed=1).fit(short, checkpoint=path)
+    with monkeypatch.context() as patch:
+        patch.delattr(_data.Cache, "fill")
+        with pytest.raises(OutputExistsError, match="differs in: seed"):
+            sunnf.TFNO(**small, seed=1).fit(short, checkpoint=path)
+    other = sunnf.synthetic.write_run(tmp_path / "other", (8, 16, 16), 6)
     with pytest.raises(OutputExistsError, match="differs in: data"):
-        sunnf.TFNO(**small).fit(run.select(range(1, 7)), checkpoint=path)
+        sunnf.TFNO(**small).fit(other, checkpoint=path)
     assert path.read_bytes() == saved
     path.write_bytes(saved[:-100])
     with pytest.raises(OutputExistsError, match="cannot be resumed"):
@@ -180,10 +242,18 @@ def test_checkpoint_of_another_training_is_kept(run, small, tmp_path):
 
 
 def test_second_job_on_one_checkpoint_is_refused(run, tmp_path):
-    with _data.cache_folder(tmp_path / "state", Ranks(torch.device("cpu"))) as first:
+    with _data.open_cache(tmp_path / "state", [0], (2, 2, 2), Ranks(torch.device("cpu"))) as first:
         with pytest.raises(OutputExistsError, match="Another job"):
             sunnf.TFNO().fit(run, checkpoint=tmp_path / "state")
-        assert first.exists()
+        assert first.folder.exists()
+
+
+def test_a_rank_without_a_checkpoint_has_a_whole_cache_of_its_own(run):
+    second = Ranks(torch.device("cpu"), local_rank=1, local_size=2)
+    with _data.open_cache(None, [0, 1, 2], run.grid.shape, second) as cache:
+        cache.fill(run, range(8), 1, False)
+        assert all(np.array_equal(cache.read(n), run.cube(n).b.value) for n in range(3))
+    assert not cache.folder.exists()
 
 
 def test_two_ranks_train_as_one_process_does(folder, run, tmp_path):

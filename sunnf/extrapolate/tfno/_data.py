@@ -7,16 +7,17 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import filelock
 import numpy as np
 import torch
 import xxhash
 
+from sunnf._files import make_folder, reserve
 from sunnf._progress import progress_bar
-from sunnf.exceptions import InputError, OutputExistsError, StorageError
+from sunnf.exceptions import InputError, StorageError
 from sunnf.extrapolate.tfno.model import PARTS, rms_strength
 from sunnf.nn.operators import Batches
 from sunnf.nn.ranks import Ranks
@@ -89,7 +90,9 @@ class Cache:
 
     def fill(self, run: BifrostRun, layers: Sequence[int], rebin: int, progress: bool | None) -> None:
         """Copy some layers of the run, rebinned. Every snapshot is read, so that a bad one shows before training."""
-        needed, free = 12.0 * math.prod(self.shape) * len(self.snapshots), shutil.disk_usage(self.folder).free
+        nz, ny, nx = self.shape
+        # A prepared sample also holds the network's context, of up to ten layers.
+        needed, free = 12.0 * (nz + 10) * ny * nx * len(self.snapshots), shutil.disk_usage(self.folder).free
         if needed > free:
             raise StorageError(
                 f"The training set needs {needed / 1e9:,.1f} GB in {self.folder}, which has {free / 1e9:.1f} GB free. "
@@ -126,26 +129,25 @@ class Cache:
 
 
 @contextmanager
-def cache_folder(checkpoint: Path | None, ranks: Ranks) -> Iterator[Path]:
+def open_cache(
+    checkpoint: Path | None, snapshots: Sequence[int], shape: tuple[int, int, int], ranks: Ranks
+) -> Iterator[Cache]:
     """
-    Yield an empty folder, and remove it afterwards.
+    Yield an empty cache, and remove it afterwards, or after a kill the next time.
 
-    Beside a checkpoint it has a fixed name, so the processes of a node share it, a second job is refused, and what a
-    killed job left is cleared.
+    With a checkpoint, which is reserved meanwhile, the processes of a node share one beside it. Else each has its own.
     """
     with ExitStack() as stack:
         if checkpoint is None:
-            yield Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sunnf-")))
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sunnf-")))
+            yield Cache(folder, snapshots, shape, replace(ranks, local_rank=0, local_size=1))
             return
+        if ranks.rank == 0:
+            stack.enter_context(reserve(checkpoint, overwrite=True))
+        ranks.wait()
         folder = checkpoint.with_name(f".{checkpoint.name}.cache-{ranks.node}")
         if ranks.local_rank == 0:
-            folder.mkdir(exist_ok=True)
-            try:
-                stack.enter_context(filelock.FileLock(folder / "lock", timeout=0))
-            except filelock.Timeout:
-                raise OutputExistsError(f"Another job is training to {checkpoint}. Choose another name.") from None
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
-            for leftover in folder.glob("*.f32"):
-                leftover.unlink()
+            shutil.rmtree(folder, ignore_errors=True)
+            stack.callback(shutil.rmtree, make_folder(folder), ignore_errors=True)
         ranks.wait()
-        yield folder
+        yield Cache(folder, snapshots, shape, ranks)

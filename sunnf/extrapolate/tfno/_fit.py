@@ -16,7 +16,7 @@ from sunnf._memory import require_memory
 from sunnf._progress import progress_bar
 from sunnf.exceptions import InputError
 from sunnf.extrapolate.tfno._checkpoint import Checkpoint
-from sunnf.extrapolate.tfno._data import Cache, Split, cache_folder
+from sunnf.extrapolate.tfno._data import Cache, Split, open_cache
 from sunnf.extrapolate.tfno.model import TrainedModel, build_operator
 from sunnf.grid import Grid
 from sunnf.nn.architectures import NAMES, start_as_correction
@@ -98,6 +98,8 @@ def _train(
             def state(trainer: Trainer = trainer) -> dict[str, Any]:
                 return {"weights": to_plain(operator.state_dict()), "objectives": [*done, trainer.state()]}
 
+            # The fitted guess can have cost as much as many epochs.
+            checkpoint.write(state, now=False)
             while not trainer.finished:
                 trainer.run_epoch()
                 checkpoint.write(state, now=trainer.finished)
@@ -115,8 +117,10 @@ def fit(
     run, split, progress = job.run, job.split, progress if ranks.rank == 0 else False
     operator = _new_operator(job).to(ranks.device)
     guided = operator if isinstance(operator, GuidedOperator) else None
-    with cache_folder(path, ranks) as folder:
-        cache = Cache(folder, split["train"] + split["validation"], job.grid.shape, ranks)
+    checkpoint = Checkpoint(path, overwrite=overwrite, writer=ranks.rank == 0)
+    with open_cache(path, split["train"] + split["validation"], job.grid.shape, ranks) as cache:
+        # Other settings are refused before the run is read.
+        checkpoint.read(job.settings() | {"split": split, "sizes": job.description})
         cache.fill(run, job.layers, job.rebin, progress)
         identity = run.identity(job.grid.z[0])
         digest, strengths = cache.survey()
@@ -124,13 +128,7 @@ def fit(
             raise InputError(
                 f"Snapshot {blank[0]} of {run.name} has no field at z = {job.grid.z[0]:.4g}, the boundary. Omit it."
             )
-        facts = {
-            "data": [digest, job.grid.spacing, job.grid.axes[2].tolist()],
-            "split": split,
-            "sizes": job.description,
-        }
-        checkpoint = Checkpoint(path, job.settings() | facts, writer=ranks.rank == 0)
-        saved = checkpoint.read(overwrite)
+        saved = checkpoint.read({"data": [digest, job.grid.spacing, job.grid.axes[2].tolist()]})
         if ranks.total(saved is not None) not in (0, ranks.size):
             raise InputError(f"Only some of the processes can see {path}. Keep it on a disk that all the nodes share.")
         with torch.no_grad():

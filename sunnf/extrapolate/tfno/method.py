@@ -13,13 +13,15 @@ import astropy.units as u
 
 from sunnf import _units
 from sunnf._files import PathLike, check_output
+from sunnf._memory import out_of_memory
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.extrapolate.tfno import _data, _fit
-from sunnf.extrapolate.tfno.model import MOST_BLOCKS, MOST_LAYERS, PARTS, TrainedModel
+from sunnf.extrapolate.tfno.limits import MOST_BLOCKS, MOST_LAYERS, MOST_PIXELS
+from sunnf.extrapolate.tfno.model import PARTS, TrainedModel
 from sunnf.grid import TOLERANCE, Grid
 from sunnf.io.bifrost import BifrostRun
 from sunnf.nn import architectures, ranks
-from sunnf.nn.device import choose_device, memory_advice
+from sunnf.nn.device import choose_device
 from sunnf.nn.operators import GuidedOperator
 from sunnf.nn.physics import symmetry
 from sunnf.nn.training import Plan
@@ -142,6 +144,8 @@ class TFNO:
         grid = run.grid.replace(z=run.grid.z[list(layers)]).rebin(self.rebin)
         if not grid.periodic:
             raise InputError(f"rebin is {self.rebin}; expected a factor of both sides of the periodic box, {nx}x{ny}.")
+        if max(grid.shape[1:]) > MOST_PIXELS:
+            raise InputError(f"The run has {nx}x{ny} pixels; expected at most {MOST_PIXELS} on a side. Raise rebin.")
         return layers, grid
 
     def _job(self, run: BifrostRun, processes: int) -> _fit.Job:
@@ -203,7 +207,7 @@ class TFNO:
             raise InputTypeError(f"The run is a {type(run).__name__}; expected the result of sunnf.read_bifrost.")
         path = None if checkpoint is None else check_output(checkpoint, overwrite=True)
         run.check()
-        with ranks.join(choose_device(self.device)) as team, memory_advice(_fit.LESS_MEMORY):
+        with ranks.join(choose_device(self.device)) as team, out_of_memory("Training", _fit.LESS_MEMORY):
             job = self._job(run, team.size)
             if team.rank == 0:
                 counts = [len(job.split[part]) for part in PARTS]

@@ -14,14 +14,15 @@ import torch
 
 from sunnf import _units
 from sunnf._files import PathLike
-from sunnf._memory import require_memory
+from sunnf._memory import out_of_memory, require_memory
+from sunnf._text import one_line
 from sunnf.cube import FieldCube
 from sunnf.exceptions import InputError, ValidityWarning
 from sunnf.extrapolate._box import provenance, require_magnetogram, result_grid
 from sunnf.grid import TOLERANCE, Grid
 from sunnf.magnetogram import Magnetogram
 from sunnf.nn import operators
-from sunnf.nn.device import choose_device, memory_advice
+from sunnf.nn.device import choose_device
 from sunnf.nn.physics.box import Box
 from sunnf.resample import resample
 
@@ -31,8 +32,6 @@ if TYPE_CHECKING:
 __all__ = ["TrainedModel"]
 
 PARTS = ("train", "validation", "test")
-#: The most layers of a network or sweeps of a relaxation, and the most layers of a result.
-MOST_BLOCKS, MOST_LAYERS = 64, 1000
 # By these factors a boundary may be weaker or stronger than any in training: without a warning, and at all.
 _UNUSUAL, _FOREIGN = 2, 4
 _PIXEL_TOLERANCE = 0.01
@@ -145,14 +144,11 @@ class TrainedModel:
 
     def _apply(self, values: np.ndarray, grid: Grid, boundary: Magnetogram, device: str) -> FieldCube:
         advice = "Use another device, or a model with fewer pixels or layers."
-        require_memory(60.0 * math.prod(self.grid.shape), "The prediction", advice)
+        require_memory(24.0 * math.prod(self.grid.shape), "The prediction", advice)
         chosen = choose_device(device)
-        with memory_advice(advice):
-            b = (
-                self.operator.to(chosen)(torch.tensor(values[None], dtype=torch.float32, device=chosen))[0]
-                .cpu()
-                .numpy()
-            )
+        with out_of_memory("The prediction", advice):
+            given = torch.tensor(values[None], dtype=torch.float32, device=chosen)
+            b = self.operator.to(chosen)(given)[0].cpu().numpy()
         facts = provenance(boundary, self.name, self.provenance["settings"]) | {"trained_on": self.run["name"]}
         facts |= {"synthetic": True} if self.provenance.get("synthetic") else {}
         return FieldCube(b << u.G, grid, boundary=boundary, elapsed=boundary.elapsed, provenance=facts)
@@ -219,4 +215,4 @@ class TrainedModel:
         lines.append(f"RMS field at the boundary: {self.strengths[0]:.3g} to {self.strengths[1]:.3g} G")
         lines.append(f"trained on {origin} for {len(self.history['train'])} epochs")
         lines.append("snapshots: " + ", ".join(f"{len(numbers)} {part}" for part, numbers in self.split.items()))
-        return "\n  ".join(lines) + ">"
+        return "\n  ".join(map(one_line, lines)) + ">"

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from sunnf._memory import require_memory
-from sunnf.extrapolate.tfno.model import MOST_BLOCKS, MOST_LAYERS, PARTS, TrainedModel, build_operator
+from sunnf.extrapolate.tfno.limits import check_description
+from sunnf.extrapolate.tfno.model import PARTS, TrainedModel, build_operator
 from sunnf.io.asdf.parts import grid_from_tree, grid_to_tree
-from sunnf.nn.physics import symmetry
 from sunnf.nn.state import from_plain, to_plain
 
 
@@ -32,19 +32,13 @@ def to_tree(model: TrainedModel) -> dict[str, Any]:
 def from_tree(tree: dict[str, Any]) -> TrainedModel:
     """Undo `to_tree`."""
     grid, description, weights = grid_from_tree(tree), tree["description"], from_plain(tree["weights"])
-    blocks = max(description["network"].get("n_layers", 0), description.get("sweeps", 0))
-    if (
-        blocks > MOST_BLOCKS
-        or not 1 <= description.get("views", 1) <= symmetry.count(square=True)
-        or grid.shape[0] > MOST_LAYERS
-    ):
-        raise ValueError("it describes more layers, sweeps or views than a model can have")
+    check_description(description, grid.shape)
     require_memory(100.0 * math.prod(grid.shape[1:]), "The model", "Check that the file is a model of sunnf's.")
     # Weights take no memory on the meta device, so a description that claims more than the file holds costs nothing.
     try:
         with torch.device("meta"):
             operator = build_operator(description, grid)
-    except (AssertionError, RuntimeError) as error:
+    except (ArithmeticError, AssertionError, RuntimeError) as error:
         raise ValueError(f"its network cannot be built: {error}") from error
     expected, found = (
         {name: (w.shape, w.dtype) for name, w in state.items()} for state in (operator.state_dict(), weights)
