@@ -12,6 +12,7 @@ from typing import Any
 import astropy.units as u
 import numpy as np
 
+from sunnf._text import one_line
 from sunnf.cube import FieldCube
 from sunnf.evaluation import baselines
 from sunnf.exceptions import InputError, InputTypeError, SunnfError
@@ -53,9 +54,11 @@ def named_models(models: Any) -> dict[str, Any]:
             raise InputTypeError(
                 f"{origin} is a {type(model).__name__}; expected a trained model, from `sunnf train` or TFNO().fit."
             )
-        name = base = str(model.name if label is None else label)
+        text = one_line(model.name if label is None else label).strip() or "model"
+        # A table's row that began so would be read back as a comment or, in a spreadsheet, as a formula.
+        name = base = f"model {text}" if text[0] in "#=+-@" else text
         if name in named and model is not given:
-            name = f"{base} ({Path(given).stem})"
+            name = f"{base} ({one_line(Path(given).stem)})"
         copy = 1
         while name in named or name in (TRUTH, *baselines.NAMES):
             name = f"{base} {(copy := copy + 1)}"

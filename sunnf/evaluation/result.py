@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,13 +11,13 @@ import numpy as np
 
 from sunnf._files import PathLike, atomic_write, check_output, make_folder
 from sunnf.cube import FieldCube
-from sunnf.io.bifrost._snapshot import COMPONENTS
+from sunnf.io.bifrost import COMPONENTS
 
 if TYPE_CHECKING:
     import astropy.units as u
     from astropy.table import QTable
 
-_TABLES = ("summary", "by_height", "profiles", "losses")
+_TABLES = {f"{name}.ecsv": name for name in ("summary", "by_height", "profiles", "losses")}
 # Each file, with the function of sunnf.visualization.evaluation that draws it and that function's arguments.
 _FIGURES = {
     "figure2_losses.png": ("plot_losses",),
@@ -32,7 +33,7 @@ _FIGURES = {
 def check_folder(folder: PathLike, *, overwrite: bool = False) -> Path:
     """Make a folder, and raise an error unless `Evaluation.write` can fill it. Call this before long work."""
     target = make_folder(folder)
-    for name in (*(f"{table}.ecsv" for table in _TABLES), *_FIGURES):
+    for name in (*_TABLES, *_FIGURES):
         check_output(target / name, overwrite=overwrite)
     return target
 
@@ -83,28 +84,24 @@ class Evaluation:
     examples: list[Example]
 
     def write(self, folder: PathLike, *, overwrite: bool = False) -> list[Path]:
-        """Write the tables as ECSV and the pictures as PNG, and return their paths."""
+        """Write the tables as ECSV and the pictures as PNG, and return their paths. They appear together."""
         import matplotlib.pyplot as plt
 
         from sunnf.visualization import evaluation as pictures
 
-        target, paths = check_folder(folder, overwrite=overwrite), []
-        for name in _TABLES:
-            paths.append(target / f"{name}.ecsv")
-            with (
-                atomic_write(paths[-1], overwrite=overwrite) as temporary,
-                temporary.open("w", encoding="utf-8", newline="") as file,
-            ):
-                getattr(self, name).write(file, format="ascii.ecsv")
-        for name, (function, *arguments) in _FIGURES.items():
-            paths.append(target / name)
-            figure = getattr(pictures, function)(self, *arguments)
-            try:
-                with atomic_write(paths[-1], overwrite=overwrite) as temporary:
-                    figure.savefig(temporary, dpi=110)
-            finally:
-                plt.close(figure)
-        return paths
+        target = check_folder(folder, overwrite=overwrite)
+        with ExitStack() as staged:
+            for file_name, name in _TABLES.items():
+                temporary = staged.enter_context(atomic_write(target / file_name, overwrite=overwrite))
+                with temporary.open("w", encoding="utf-8", newline="") as file:
+                    getattr(self, name).write(file, format="ascii.ecsv")
+            for file_name, (function, *arguments) in _FIGURES.items():
+                figure = getattr(pictures, function)(self, *arguments)
+                try:
+                    figure.savefig(staged.enter_context(atomic_write(target / file_name, overwrite=overwrite)), dpi=110)
+                finally:
+                    plt.close(figure)
+        return [target / file_name for file_name in (*_TABLES, *_FIGURES)]
 
     def __repr__(self) -> str:
         table, meta = self.summary.copy(), self.summary.meta
@@ -115,7 +112,7 @@ class Evaluation:
                 column.info.format = ".4g"
         for group in table.group_by("group").groups:
             seen = f", {group['seen'][0]} of them trained on" if group["seen"][0] else ""
-            lines += ["", f"{group['snapshots'][0]} snapshots{seen}"]
+            lines += ["", f"{(count := group['snapshots'][0])} snapshot{'s' * int(count != 1)}{seen}"]
             group.remove_columns(["kind", "group", "snapshots", "seen", "needs_truth"])
             lines += group.pformat(max_lines=-1, max_width=-1, align=["<"] + [">"] * (len(group.columns) - 1))
         if table["needs_truth"].any():

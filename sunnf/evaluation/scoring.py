@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from astropy.table import QTable, vstack
 
 from sunnf._files import PathLike
-from sunnf._memory import require_memory
+from sunnf._memory import out_of_memory, require_memory
 from sunnf._progress import progress_bar
 from sunnf.cube import FieldCube
 from sunnf.diagnostics import angle_profiles, profile
@@ -26,6 +26,7 @@ from sunnf.io.bifrost import BifrostRun, read_bifrost
 #: The heights in Mm, as in the TFNO paper, whose nearest layers are shown as slices and as histograms.
 SLICE_HEIGHTS, HISTOGRAM_HEIGHTS = (0, 2, 4, 6, 10), (2, 7, 11)
 
+_LESS_MEMORY = "Train the model with a rebin factor, or with fewer layers."
 _UNITS = {"mse": u.G**2, "mae": u.G, "height": u.Mm}
 
 
@@ -50,7 +51,8 @@ def _from_training(trial: Trial, runs: Sequence[BifrostRun], truth: FieldCube) -
             stacklevel=4,
         )
         return {}
-    return {baselines.LAST: last.b.value, baselines.MEAN: (total / len(trial.training)).astype(np.float32)}
+    total /= len(trial.training)
+    return {baselines.LAST: last.b.value, baselines.MEAN: total.astype(np.float32)}
 
 
 class _Scorer:
@@ -63,15 +65,13 @@ class _Scorer:
         self.profiles: list[QTable] = []
         self.examples: list[Example] = []
 
-    def _predictions(self, trial: Trial, number: int, truth: FieldCube) -> Iterator[tuple[str, np.ndarray]]:
-        for name, model in trial.models.items():
-            b = model.predict(self.run, number).b.to_value(u.G)
-            if b.shape != truth.b.shape:
-                raise InputError(f"{name} gives a field of shape {b.shape}; expected the run's, {truth.b.shape}.")
-            if not np.isfinite(b).all():
-                raise FitError(f"{name} gives NaN or infinite values for snapshot {number}. Train it again.")
-            yield name, b
-        yield from zip(baselines.NAMES, baselines.from_boundary(truth.b.value[:, 0], truth.grid), strict=False)
+    def _prediction(self, name: str, model: Any, number: int, truth: FieldCube) -> np.ndarray:
+        b = model.predict(self.run, number).b.to_value(u.G)
+        if b.shape != truth.b.shape:
+            raise InputError(f"{name} gives a field of shape {b.shape}; expected the run's, {truth.b.shape}.")
+        if not np.isfinite(b).all():
+            raise FitError(f"{name} gives NaN or infinite values for snapshot {number}. Train it again.")
+        return b
 
     def _show(self, label: dict[str, Any], cube: FieldCube, truth: FieldCube, errors: Errors) -> None:
         """Keep the profiles and a few slices of one cube."""
@@ -90,7 +90,7 @@ class _Scorer:
     def score(self, trial: Trial, group: int, advance: Callable[[], object]) -> None:
         """Score the models of a trial and its baselines. Its last snapshot is the one that is shown."""
         truth = self.run.layers(trial.snapshots[0], trial.layers, trial.rebin)
-        require_memory(7 * truth.b.nbytes, "The evaluation", "Train the model with a rebin factor.")
+        require_memory(4 * truth.b.nbytes, "The evaluation", _LESS_MEMORY)
         # A mask that cannot be used is refused before the long work.
         angle_profiles(truth, **self.mask)
         fixed, z = _from_training(trial, self.sources, truth), truth.grid.axes[2]
@@ -102,13 +102,21 @@ class _Scorer:
         }
         errors = {name: Errors(_nearest_above(z, HISTOGRAM_HEIGHTS)) for name in labels}
         for number in trial.snapshots:
-            truth = self.run.layers(number, trial.layers, trial.rebin)
+            if number != trial.snapshots[0]:
+                truth = self.run.layers(number, trial.layers, trial.rebin)
             truth_moments = moments(truth.b.value)
-            for name, b in chain([(TRUTH, truth.b.value)], self._predictions(trial, number, truth), fixed.items()):
+            for name, b in chain(
+                [(TRUTH, truth.b.value)],
+                ((name, self._prediction(name, model, number, truth)) for name, model in trial.models.items()),
+                zip(baselines.NAMES, baselines.from_boundary(truth.b.value[:, 0], truth.grid), strict=False),
+                fixed.items(),
+            ):
                 if name != TRUTH:
                     errors[name].add(b, truth.b.value, truth_moments)
                 if number == trial.snapshots[-1]:
                     self._show(labels[name] | {"snapshot": number}, truth.replace(b=b << u.G), truth, errors[name])
+                # Its memory is needed for the next one.
+                del b
             advance()
         thickness = truth.grid.weights()[2]
         for name in kinds:
@@ -174,7 +182,8 @@ def evaluate(
     named = named_models(models)
     trials = plan(named, scored, snapshots is not None)
     scorer = _Scorer(scored, runs, {"background": background, "threshold": threshold})
-    with progress_bar(sum(len(trial.snapshots) for trial in trials), "Scoring", show=progress) as bar:
+    total = sum(len(trial.snapshots) for trial in trials)
+    with out_of_memory("The evaluation", _LESS_MEMORY), progress_bar(total, "Scoring", show=progress) as bar:
         for group, trial in enumerate(trials):
             scorer.score(trial, group, bar.update)
     meta = {

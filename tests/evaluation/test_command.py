@@ -4,6 +4,7 @@ import pytest
 from astropy.table import QTable
 
 import sunnf
+from sunnf._files import reserve
 from sunnf.cli import main
 from sunnf.evaluation import result as results
 
@@ -35,3 +36,6 @@ def test_trained_models_from_files(tmp_path, capsys, monkeypatch):
     assert "--overwrite" in capsys.readouterr().err
     assert main([*words, "--overwrite", "--snapshots", "77"]) == 1
     assert "no snapshot 77" in capsys.readouterr().err
+    with reserve(tmp_path / "scores" / "summary.ecsv", overwrite=True):
+        assert main([*words, "--overwrite"]) == 1
+    assert "Another job" in capsys.readouterr().err

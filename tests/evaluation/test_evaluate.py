@@ -1,3 +1,4 @@
+import errno
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import sunnf
 from sunnf.evaluation import baselines, evaluate
-from sunnf.exceptions import FitError, InputError, InputTypeError, OutputExistsError, SunnfWarning
+from sunnf.exceptions import FitError, InputError, InputTypeError, OutputExistsError, StorageError, SunnfWarning
 from sunnf.io.bifrost import write_snapshot
 from sunnf.synthetic import write_run
 from sunnf.visualization import evaluation as pictures
@@ -108,7 +109,7 @@ def test_the_departure_fades_with_each_modes_wavenumber():
     exact[0], exact[2] = np.sin(kx * x) * np.exp(-kx * height), np.cos(kx * x) * np.exp(-kx * height)
     sheared = exact.copy()
     sheared[0] += 3 + np.cos(ky * y)[:, None] * np.exp(-ky * height)
-    potential, faded = baselines.from_boundary(sheared[:, 0], grid)
+    potential, faded = map(np.copy, baselines.from_boundary(sheared[:, 0], grid))
     assert_allclose(potential, exact, atol=1e-12)
     assert_allclose(faded, sheared, atol=1e-12)
 
@@ -172,6 +173,36 @@ def test_any_set_of_models_is_written(run, tmp_path):
     assert all(QTable.read(path).meta["synthetic"] for path in paths if path.suffix == ".ecsv")
     with pytest.raises(OutputExistsError):
         result.write(tmp_path / "new" / "scores")
+
+
+def test_names_stay_text_in_the_tables(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("sunnf.evaluation.result._FIGURES", {})
+    result = evaluate({name: Model(run) for name in ("#1", "", "=1+1", "a\n\x1b[2Jb", "1e5")}, run)
+    names = ["model #1", "model", "model =1+1", r"a\n\x1b[2Jb", "1e5"]
+    for path in result.write(tmp_path):
+        assert [name for name in dict.fromkeys(QTable.read(path)["model"]) if name != "truth"][:5] == names
+    assert "\x1b" not in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("error", "raised"), [(OSError(errno.ENOSPC, "No space"), StorageError), (KeyboardInterrupt(), KeyboardInterrupt)]
+)
+def test_a_write_that_is_stopped_leaves_nothing_in_the_way(result, tmp_path, monkeypatch, error, raised):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr("sunnf.evaluation.result._FIGURES", {"losses.png": ("plot_losses",)})
+    with monkeypatch.context() as patch:
+        patch.setattr("matplotlib.figure.Figure.savefig", fail)
+        with pytest.raises(raised):
+            result.write(tmp_path)
+    assert not list(tmp_path.iterdir())
+    assert len(result.write(tmp_path)) == 5
+
+
+def test_running_out_of_memory_says_what_to_change(run):
+    with pytest.raises(sunnf.SunnfError, match=r"The evaluation ran out of memory.*rebin"):
+        evaluate(Model(run, spoil=lambda b: np.empty(1 << 58)), run)
 
 
 @pytest.mark.parametrize("name", pictures.__all__)
