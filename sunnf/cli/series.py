@@ -1,10 +1,10 @@
 """Extrapolate a time series of one region, and tabulate its energy and helicity."""
 
 import argparse
-import os
 
 from sunnf._text import printable
 from sunnf.cli import _arguments, _source
+from sunnf.cli._launch import is_first_process
 from sunnf.cli.extrapolate import add_nf2_options, nf2_solver
 
 
@@ -47,5 +47,5 @@ def run(args: argparse.Namespace) -> None:
         overwrite=args.overwrite,
         **_source.reading_options(args),
     )
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or int(os.environ["RANK"]) == 0:
+    if is_first_process():
         print(printable(series))

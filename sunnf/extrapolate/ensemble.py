@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import logging
+from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import astropy.units as u
 import numpy as np
 
 from sunnf import _units
+from sunnf._files import PathLike, exclusive, make_folder
+from sunnf._memory import out_of_memory
 from sunnf._progress import progress_bar
 from sunnf.exceptions import InputError
 from sunnf.extrapolate._box import require_magnetogram
@@ -77,6 +81,7 @@ def ensemble(
     solver: NF2 | None = None,
     members: int = 8,
     noise: bool | None = None,
+    checkpoints: PathLike | None = None,
     **options: Any,
 ) -> Ensemble:
     """
@@ -98,6 +103,9 @@ def ensemble(
     noise : bool, optional
         Whether to add Gaussian noise of the size of ``magnetogram.errors``, independent between pixels. By default it
         is added if there are error maps.
+    checkpoints : path-like, optional
+        A folder in which to keep each member's checkpoint. After a stop, or with more members, the same call fits only
+        what is missing, and ends as an unbroken one does.
     **options
         ``grid``, ``sides`` and the other arguments of `sunnf.NF2.fit`.
 
@@ -121,10 +129,17 @@ def ensemble(
     if errors is None and noise is None:
         logger.info("The magnetogram has no error maps, so the members differ in their seeds alone.")
     fields, rows = [], []
-    with progress_bar(members, "Ensemble", show=solver.progress, unit="fit") as bar:
-        for seed in range(solver.seed, solver.seed + members):
+    with ExitStack() as stack:
+        stack.enter_context(out_of_memory("The ensemble"))
+        paths: dict[int, Path | None] = dict.fromkeys(range(solver.seed, solver.seed + members))
+        if checkpoints is not None:
+            folder = make_folder(checkpoints)
+            stack.enter_context(exclusive(folder / "checkpoints"))
+            paths = {seed: folder / f"seed_{seed}.checkpoint" for seed in paths}
+        bar = stack.enter_context(progress_bar(members, "Ensemble", show=solver.progress, unit="fit"))
+        for seed, path in paths.items():
             boundary = magnetogram if errors is None else _perturbed(magnetogram, errors, seed)
-            fields.append(solver.replace(seed=seed, progress=False).fit(boundary, height, **options))
+            fields.append(solver.replace(seed=seed, checkpoint=path, progress=False).fit(boundary, height, **options))
             rows.append({"seed": seed} | figures(fields[-1].sample()))
             bar.update()
     meta = {"noise": errors is not None, "synthetic": bool(magnetogram.provenance.get("synthetic"))}

@@ -1,9 +1,10 @@
-"""The processes that train one model together, as torchrun starts them."""
+"""The processes that do one job together, as torchrun starts them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
@@ -31,6 +32,22 @@ class Ranks:
     def wait(self) -> None:
         """Wait for every process."""
         self.total(0)
+
+    @contextmanager
+    def patience(self) -> Iterator[Callable[[], object]]:
+        """Yield a `wait` without torch's limit of minutes, for work in which one process can finish hours early."""
+        if self.size == 1:
+            yield self.wait
+            return
+        group = dist.new_group(backend="gloo", timeout=timedelta(days=20))
+        try:
+            yield lambda: dist.barrier(group)
+        finally:
+            dist.destroy_process_group(group)
+
+    def share(self, names: list[str]) -> list[str]:
+        """Return this process's run of consecutive names."""
+        return names[-(-len(names) * self.rank // self.size) : -(-len(names) * (self.rank + 1) // self.size)]
 
 
 @contextmanager

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 import sunnf
-from sunnf.exceptions import InputError, InputTypeError
+from sunnf.exceptions import InputError, InputTypeError, OutputExistsError
+from sunnf.nn.fitting import Fit
 
 HEIGHT = 40 * u.Mm
 SOLVER = sunnf.NF2(3, steps=60, device="cpu")
@@ -28,6 +29,27 @@ def test_without_error_maps_the_members_are_plain_fits(region):
     result = sunnf.ensemble(bare, height=HEIGHT, solver=SOLVER, members=2, sides="open")
     np.testing.assert_array_equal(result.fields[0].sample().b, SOLVER.extrapolate(bare, HEIGHT, sides="open").b)
     assert "seed alone" in repr(result)
+
+
+def test_an_ensemble_that_is_stopped_goes_on_from_its_checkpoints(region, tmp_path, monkeypatch):
+    whole, advance, begun = sunnf.ensemble(region, HEIGHT, solver=SOLVER, members=2), Fit.advance, []
+
+    def solve():
+        return sunnf.ensemble(region, HEIGHT, solver=SOLVER, members=2, checkpoints=tmp_path / "new")
+
+    def stop_in_the_second_member(fit, count):
+        begun.append(fit.step)
+        if len(begun) == 4:
+            with pytest.raises(OutputExistsError, match="Another job"):
+                solve()
+            raise KeyboardInterrupt
+        return advance(fit, count)
+
+    monkeypatch.setattr(Fit, "advance", stop_in_the_second_member)
+    with pytest.raises(KeyboardInterrupt):
+        solve()
+    assert (solve().table == whole.table).all()
+    assert begun == [0, 50, 0, 50, 50]
 
 
 def test_bad_input_is_refused(region):

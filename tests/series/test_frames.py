@@ -1,3 +1,5 @@
+import gzip
+
 import astropy.units as u
 import numpy as np
 import pytest
@@ -49,6 +51,36 @@ def test_twins_and_undated_frames_are_bad(frame, region, tmp_path):
     assert find_frames([frame(12), tmp_path / "a.asdf"], {})[0].label == "a.asdf"
     with pytest.raises(InputTypeError, match="mixes"):
         find_frames([frame(0), "b.fits"], {})
+
+
+def test_an_untidy_folder_gives_the_frames_of_a_clean_one(frame, write, tmp_path):
+    folder = tmp_path / "AR [1] é"
+    for stem, minutes in (("b", 0), ("a", 12), ("C (1)", 36)):
+        write(frame(minutes), folder, stem)
+    expected = windows(folder)
+    for path in folder.glob("*.bx.fits"):
+        path.with_suffix(".fits.gz").write_bytes(gzip.compress(path.read_bytes()))
+        path.unlink()
+    for path in folder.glob("*.by.fits"):
+        path.rename(path.with_suffix(".FTS"))
+    for stray in ("._a.bz.fits", "notes.txt", "a.bz.fits.part"):
+        (folder / stray).write_bytes(bytes(99))
+    for source in (folder, f"{folder}/*", sorted(folder.glob("[!.]*"))):
+        assert all(np.array_equal(a.b, b.b) for a, b in zip(windows(source), expected, strict=True))
+
+
+def test_saved_magnetograms_come_from_a_folder_and_a_damaged_one_is_a_bad_frame(frame, tmp_path):
+    for name, minutes in (("a", 24), ("b", 12), ("c", 0)):
+        frame(minutes).save(tmp_path / f"{name}.asdf")
+    (tmp_path / "b.asdf").write_bytes((tmp_path / "b.asdf").read_bytes()[:-999])
+    for source in (tmp_path, f"{tmp_path}/*.asdf"):
+        frames = find_frames(source, {})
+        assert [(f.label, "damaged" in f.fault) for f in frames] == [
+            ("c.asdf", False),
+            ("a.asdf", False),
+            ("b.asdf", True),
+        ]
+        np.testing.assert_array_equal(frames[1].read({}).b, frame(24).b)
 
 
 def test_a_patch_with_another_centre_is_matched_through_the_sky(frame, region):

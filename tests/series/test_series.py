@@ -1,20 +1,32 @@
 import errno
+import os
 import shutil
 import socket
+import stat
 import subprocess
 import sys
+import warnings
 
 import astropy.units as u
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import torch
 from astropy.table import QTable
 
 import sunnf
 from sunnf.cli import main
-from sunnf.exceptions import FitError, InputError, InputTypeError, OutputExistsError, StorageError, ValidityWarning
+from sunnf.exceptions import (
+    FitError,
+    InputError,
+    InputTypeError,
+    OutputExistsError,
+    StorageError,
+    TooLargeError,
+    ValidityWarning,
+)
 from sunnf.extrapolate.series import _store
-from sunnf.nn.fitting import Schedule
+from sunnf.nn.fitting import Fit, Schedule
 
 HEIGHT = 40 * u.Mm
 OPTIONS = ["--height", "40Mm", "--effort", "0.02", "--device", "cpu"]
@@ -117,11 +129,17 @@ def test_a_missing_or_cut_cube_is_sampled_again_without_a_fit(source, finished, 
     monkeypatch.delattr(sunnf.NF2, "fit")
     (copy / finished.paths[1].name).unlink()
     (copy / finished.paths[2].name).write_bytes(b"")
-    (copy / ".sunnf-killed").mkdir()
-    (copy / ".sunnf-killed" / finished.paths[1].name).touch()
     for ours, theirs in zip(solve(source, copy), finished, strict=True):
         np.testing.assert_array_equal(ours.b, theirs.b)
-    assert not (copy / ".sunnf-killed").exists()
+
+
+def test_a_stray_record_leaves_no_gap_and_its_name_stays_text(frame, tmp_path):
+    stray = frame(-500).replace(b=frame(0).b[2:], errors=None)
+    stray.save(tmp_path / "#\x1b[2J\n.asdf")
+    series = solve([tmp_path / "#\x1b[2J\n.asdf", frame(0), frame(12)], tmp_path / "out")
+    assert (series.gaps, len(series.bad)) == ([], 1)
+    assert QTable.read(series.folder / "series.ecsv").meta["bad"] == series.bad
+    assert r"#\x1b[2J\n.asdf" in repr(series)
 
 
 def test_a_steady_region_shows_no_trend(frame, tmp_path):
@@ -148,6 +166,53 @@ def test_full_disk_or_ctrl_c_stops_the_series_and_it_goes_on(frame, tmp_path, mo
     series = solve(frames, tmp_path)
     assert (len(before), list(series.table["start"]), series.bad) == (1, ["cold", "warm"], [])
     assert before.items() < stamps(tmp_path).items()
+
+
+def test_a_stop_at_any_write_repeats_no_step_that_was_saved(frame, tmp_path, monkeypatch):
+    frames, states, advance, steps = [frame(0), frame(12)], [], Fit.advance, []
+
+    def keep_the_disk(descriptor):
+        if not stat.S_ISDIR(os.fstat(descriptor).st_mode) and any(tmp_path.glob("whole/.resume/frame_*")):
+            states.append(shutil.copytree(tmp_path / "whole", tmp_path / str(len(states))))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", keep_the_disk)
+        whole = solve(frames, tmp_path / "whole")
+    monkeypatch.setattr(Fit, "advance", lambda fit, count: steps.append(fit.schedule.steps) or advance(fit, count))
+    assert len(states) >= 6
+    for folder in states:
+        for ours, theirs in zip(solve(frames, folder), whole, strict=True):
+            np.testing.assert_array_equal(ours.b, theirs.b)
+    assert set(steps) == {whole.table["steps"][1]}
+
+
+def test_damaged_working_files_are_made_again(frame, tmp_path):
+    (tmp_path / ".resume").mkdir()
+    for name in ("frame_20200101_000000_TAI.checkpoint", "frame_20200101_001200_TAI.check", "reports"):
+        (tmp_path / ".resume" / name).write_bytes(b"\xff cut")
+    with warnings.catch_warnings(action="ignore", category=ValidityWarning):
+        series = solve([frame(0), frame(12)], tmp_path, cold_check=1)
+    assert (series.bad, np.isfinite(series.table["cold_energy"]).all()) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("where", "error"),
+    [
+        ("sunnf.extrapolate.series._frames.Frame.read", TooLargeError("Reading ran out of memory. Rebin.")),
+        ("sunnf.extrapolate.series._window.Window.read", TooLargeError("Reading ran out of memory. Rebin.")),
+        ("sunnf.nn.fitting.Fit.advance", torch.OutOfMemoryError("CUDA out of memory.")),
+        ("sunnf.extrapolate.series._job.figures", MemoryError()),
+    ],
+)
+def test_a_lack_of_memory_is_no_bad_frame_and_deletes_nothing(source, copy, monkeypatch, where, error):
+    def fail(*_):
+        raise error
+
+    before = stamps(copy)
+    monkeypatch.setattr(where, fail)
+    with pytest.raises(TooLargeError, match=r"out of memory\. Rebin"):
+        solve(source, copy, cold_check=True, overwrite=True)
+    assert stamps(copy) == before
 
 
 def test_later_and_mended_records_extend_a_series(source, copy, tmp_path, frame, write):

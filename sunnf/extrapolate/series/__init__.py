@@ -1,6 +1,6 @@
 """
 NF2 through a time series.
 
-A source becomes frames in order of time (``_frames``), which are cut to one box (``_window``), fitted (``run``) and
-kept in a folder (``_store``). Their figures make a table (``result``).
+``run`` has the steps. A source becomes frames in order of time (``_frames``), which are cut to one box (``_window``),
+fitted (``_job``) and kept in a folder (``_store``). Their figures make a table and a plot (``_report``, ``result``).
 """

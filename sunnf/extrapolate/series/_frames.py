@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from statistics import median_low
@@ -14,13 +14,16 @@ from typing import Any
 import astropy.units as u
 from astropy.time import Time
 
-from sunnf.exceptions import InputError, InputTypeError, SunnfError
+from sunnf._files import as_path
+from sunnf.exceptions import InputError, InputTypeError, MissingFileError, StorageError
 from sunnf.io.asdf import is_asdf
 from sunnf.io.magnetograms import Record, find_records, read_magnetogram
 from sunnf.magnetogram import Magnetogram
 
 #: An interval of more than this many cadences is a gap.
 _GAP = 1.5
+#: The errors of reading that make a frame bad. A lack of memory is not the frame's fault, and stops the series.
+FAULTS = (InputError, MissingFileError, StorageError)
 
 
 @dataclass
@@ -29,7 +32,8 @@ class Frame:
 
     #: What messages call it.
     label: str
-    item: Record | Magnetogram
+    #: A path is that of a saved magnetogram.
+    item: Record | Magnetogram | Path
     region: str
     #: A date, a simulation time, or a place in a list. None if it is unknown.
     time: Any
@@ -40,7 +44,8 @@ class Frame:
 
     def read(self, options: Mapping[str, Any]) -> Magnetogram:
         """Return the magnetogram, at full resolution."""
-        magnetogram = self.item.read(**options) if isinstance(self.item, Record) else self.item
+        item = read_magnetogram(self.item) if isinstance(self.item, Path) else self.item
+        magnetogram = item.read(**options) if isinstance(item, Record) else item
         magnetogram.require_vector("NF2")
         return magnetogram
 
@@ -59,6 +64,26 @@ def _given(magnetogram: Magnetogram, label: str) -> Frame:
     return Frame(label, magnetogram, record.region, record.time)
 
 
+def _saved(path: Path) -> Frame:
+    try:
+        return replace(_given(read_magnetogram(path), path.name), item=path)
+    except FAULTS:
+        return Frame(path.name, path, "", None)
+
+
+def _in_files(source: Any, options: Mapping[str, Any]) -> list[Frame]:
+    """Return the records in FITS files or maps; or, from a folder or a pattern with none, the saved magnetograms."""
+    try:
+        return [Frame(record.name, record, record.region, record.time) for record in find_records(source)]
+    except MissingFileError:
+        if not isinstance(source, str | os.PathLike):
+            raise
+        path = as_path(source)
+        if saved := sorted(filter(is_asdf, path.iterdir() if path.is_dir() else path.parent.glob(path.name))):
+            return _collect(saved, options)
+        raise
+
+
 def _collect(source: Any, options: Mapping[str, Any]) -> list[Frame]:
     many = isinstance(source, Iterable) and not isinstance(source, str | Mapping)
     items = list(source) if many else [source]
@@ -69,15 +94,15 @@ def _collect(source: Any, options: Mapping[str, Any]) -> list[Frame]:
         elif isinstance(item, Magnetogram):
             frames.append(_given(item, f"magnetogram {number}"))
         elif isinstance(item, str | os.PathLike) and is_asdf(item):
-            frames.append(_given(read_magnetogram(item), Path(item).name))
+            frames.append(_saved(as_path(item)))
     if not frames:
-        return [Frame(r.name, r, r.region, r.time) for r in find_records(items if many else source)]
+        return _in_files(items if many else source, options)
     if len(frames) < len(items):
         raise InputTypeError(
             "The source mixes magnetograms or records with other things; expected one kind. Read the files first, "
             "with sunnf.read_magnetogram."
         )
-    if options and any(isinstance(frame.item, Magnetogram) for frame in frames):
+    if options and not all(isinstance(frame.item, Record) for frame in frames):
         raise InputError(f"{' and '.join(options)} say how to read FITS files, but these are magnetograms already.")
     return frames
 
@@ -85,7 +110,7 @@ def _collect(source: Any, options: Mapping[str, Any]) -> list[Frame]:
 def _elapsed(frame: Frame, options: Mapping[str, Any]) -> u.Quantity | None:
     try:
         return frame.read(options).elapsed
-    except SunnfError:
+    except FAULTS:
         return None
 
 
@@ -133,7 +158,7 @@ def find_frames(source: Any, options: Mapping[str, Any]) -> list[Frame]:
             frame.fault = "It has no time, so it has no place in the series. Check its header."
             try:
                 frame.read(options)
-            except SunnfError as error:
+            except FAULTS as error:
                 frame.fault = str(error)
         elif (twin := first.setdefault(frame.name, frame)) is not frame:
             frame.fault = f"It has the same time as {twin.label}."

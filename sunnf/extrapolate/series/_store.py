@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import re
-import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
-
-from sunnf._files import PathLike, atomic_write, make_folder
+from sunnf._files import PathLike, as_path, atomic_write, make_folder, reserve
 from sunnf.exceptions import FileFormatError, OutputExistsError, StorageError
-from sunnf.io.asdf._reader import read_kind_and_tree
+from sunnf.io.asdf import read_kind_and_tree
 
 TABLE, PLOT = "series.ecsv", "series.png"
 _RESULT = re.compile(r"frame_(\d{8}_\d{6}_[A-Z]+|\d{6})\.asdf")
@@ -38,7 +35,7 @@ class Store:
     """
 
     def __init__(self, folder: PathLike, *, cubes: bool) -> None:
-        self.folder, self.cubes = Path(folder).expanduser(), cubes
+        self.folder, self.cubes = as_path(folder), cubes
         self._work = self.folder / ".resume"
         self._digests = self._work / "reports"
 
@@ -58,21 +55,11 @@ class Store:
         """Return the `entry` of a frame, from the smallest file that has it."""
         return entry(self.field(name)) or entry(self.result(name))
 
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Make the folder, and keep other jobs out of it. A kill frees the lock."""
+    def lock(self) -> AbstractContextManager[Path]:
+        """Make the folder, and keep other jobs out of it."""
         make_folder(self.folder)
-        lock = filelock.FileLock(make_folder(self._work) / "lock")
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout:
-            raise OutputExistsError(f"Another job is writing a series to {self.folder}. Wait for it to end.") from None
-        except OSError as error:
-            raise StorageError(f"Cannot write to {self.folder}: {error.strerror}. Choose another folder.") from error
-        try:
-            yield
-        finally:
-            lock.release()
+        make_folder(self._work)
+        return reserve(self.folder / TABLE, overwrite=True)
 
     def require_shared(self) -> None:
         """Raise an error unless this process sees the folder that the first one made."""
@@ -99,8 +86,8 @@ class Store:
                 continue
             if name in names:
                 stale[self.result(name)] = reason
-            stale |= {self.side(name, kind): "" for kind in ("field", "check")}
-        ours = self._digests.read_text().split() if self._digests.exists() else []
+            stale |= {self.side(name, kind): "" for kind in ("field", "check", "checkpoint")}
+        ours = self._digests.read_bytes().split() if self._digests.exists() else []
         for path in (self.folder / TABLE, self.folder / PLOT):
             if path.exists() and (stale or _digest(path) not in ours):
                 stale[path] = "is of another series, or has been changed"
@@ -109,9 +96,6 @@ class Store:
                 raise OutputExistsError(f"{path} {reason}. {_ADVICE}")
         for path in (*stale, *self._work.glob("*.fault")):
             path.unlink(missing_ok=True)
-        # A kill leaves the file that was being written.
-        for path in (*self.folder.glob(".sunnf-*/frame_*.asdf"), *self._work.glob(".sunnf-*/*")):
-            shutil.rmtree(path.parent)
 
     def has_cube(self, name: str, identity: Mapping[str, str], overwrite: bool) -> bool:
         """Return whether a finished frame's cube is whole. Raise an error if another file has taken its name."""
@@ -136,10 +120,10 @@ class Store:
         """Yield a path for the table or the plot, and remember its content, which a later run may then replace."""
         with atomic_write(self.folder / name, overwrite=True) as temporary:
             yield temporary
-            with self._digests.open("a") as file:
-                file.write(f"\n{_digest(temporary)}")
+            with self._digests.open("ab") as file:
+                file.write(b"\n" + _digest(temporary))
 
 
-def _digest(path: Path) -> str:
+def _digest(path: Path) -> bytes:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()

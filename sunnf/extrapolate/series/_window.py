@@ -8,14 +8,12 @@ from typing import Any
 import astropy.units as u
 import numpy as np
 
-from sunnf.exceptions import InputError, SunnfError
+from sunnf.exceptions import InputError
 from sunnf.extrapolate._box import result_grid
-from sunnf.extrapolate.series._frames import Frame
-from sunnf.grid import TOLERANCE, Grid
+from sunnf.extrapolate.series._frames import FAULTS, Frame
+from sunnf.grid import TOLERANCE, TRACKING_DRIFT, Grid
 from sunnf.magnetogram import Magnetogram
 
-#: How fast a pipeline's tracking may drift from the standard rotation of the surface, in Mm a day: one degree.
-_DRIFT = 12.0
 #: The most of the first frame's pixels, weighted by B^2, that a frame may lack. Energy goes missing with them.
 _MISSING = 0.02
 
@@ -32,7 +30,7 @@ def _readable(frames: list[Frame], options: Mapping[str, Any]) -> Iterator[tuple
     for frame in (frame for frame in frames if not frame.fault):
         try:
             yield frame, _usable(frame, options)
-        except SunnfError as error:
+        except FAULTS as error:
             frame.fault = str(error)
 
 
@@ -98,7 +96,7 @@ class Window:
             middle = np.array([ours.axes[0].mean(), ours.axes[1].mean(), 0.0])
             shift = (grid.placement.from_skycoord(ours.placement.to_skycoord(middle)) - middle)[:2]
             days = abs((grid.placement.date - ours.placement.date).to_value(u.day))
-            if (np.abs(shift) < step / 2 + _DRIFT * days).all():
+            if (np.abs(shift) < step / 2 + TRACKING_DRIFT * days).all():
                 shift[:] = 0
         corner = (start + shift - [grid.axes[0][0], grid.axes[1][0]]) / grid.spacing
         if not ((-np.array(ours.shape[:0:-1]) < corner) & (corner < grid.shape[:0:-1])).all():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sunnf._text import one_line
 from sunnf.extrapolate._figures import INTEGRALS
 from sunnf.io.asdf import load
 
@@ -22,7 +23,7 @@ _LISTED = 20
 
 def _some(lines: list[str]) -> list[str]:
     more = len(lines) - _LISTED
-    return lines[:_LISTED] + [f"... and {more} more, in the table's header"] * (more > 0)
+    return [one_line(line) for line in lines[:_LISTED]] + [f"... and {more} more, in the table's header"] * (more > 0)
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +77,7 @@ class Series:
         warm, mark = int((self.table["start"] == "warm").sum()), " (synthetic)" * self.table.meta["synthetic"]
         return "\n".join(
             [
-                f"{len(self)} frame{'s' * (len(self) != 1)}{mark}, {warm} warm-started, in {self.folder}",
+                f"{len(self)} frame{'s' * (len(self) != 1)}{mark}, {warm} warm-started, in {one_line(self.folder)}",
                 *self._trends(),
                 *_some(["gap: {missing} missing between {after} and {before}".format(**gap) for gap in self.gaps]),
                 *_some(["bad frame: {time}, {input}: {cause}".format(**frame) for frame in self.bad]),
