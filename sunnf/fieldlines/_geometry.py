@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
+from sunnf._simd import dot, inline, vector
 from sunnf.fieldlines._mesh import Mesh
-from sunnf.fieldlines._simd import dot, inline, vector
 
 
 class ShellMesh(Mesh):

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from sunnf._simd import KERNEL, dot, inline, load4, store, vector
 from sunnf.fieldlines._geometry import climb, coordinates, level, local, rates, set_coordinate
 from sunnf.fieldlines._mesh import PLACE, Mesh, interpolate, locate
-from sunnf.fieldlines._simd import KERNEL, dot, inline, load4, store, vector
 from sunnf.fieldlines.status import Status
 
 _LANES = 16

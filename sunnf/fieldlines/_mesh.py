@@ -11,9 +11,9 @@ import numba
 import numpy as np
 
 from sunnf._memory import require_memory
+from sunnf._simd import KERNEL, inline, load4, load8, load16, store, triple, vector, widen
 from sunnf.exceptions import InputError
 from sunnf.fieldlines._box import periods
-from sunnf.fieldlines._simd import KERNEL, inline, load4, load8, load16, store, triple, vector, widen
 from sunnf.fieldlines._threads import batches, in_threads
 from sunnf.grid import Grid
 

@@ -1,0 +1,141 @@
+"""
+Short vectors of floats for numba kernels, which LLVM maps to whatever SIMD registers the processor has.
+
+numba vectorises loops, but not the straight-line arithmetic of interpolation. A vector takes ``+``, ``-`` and ``*``
+with a vector of its own type or with a number, and ``v[i]``. Loads and stores count elements from the start of a
+contiguous array, and check no bounds.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
+
+#: Compiles a helper into each kernel that calls it.
+inline = register_jitable(forceinline=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
+#: Options of `numba.njit` for kernels. They allocate nothing, so they need not count references to their arrays.
+KERNEL = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+
+_INDEX = ir.IntType(32)
+
+
+class Vector(types.Type):
+    """The numba type of ``size`` floats."""
+
+    def __init__(self, dtype: Any, size: int) -> None:
+        self.dtype, self.size = dtype, size
+        super().__init__(f"Vector({dtype}, {size})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.size))
+
+
+def _build(context: Any, builder: Any, kind: Vector, values: Any, kinds: Any) -> Any:
+    result = ir.Constant(context.get_value_type(kind), ir.Undefined)
+    for i, (value, source) in enumerate(zip(values, kinds, strict=True)):
+        result = builder.insert_element(result, context.cast(builder, value, source, kind.dtype), _INDEX(i))
+    return result
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Vector) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(kind).as_pointer())
+
+
+def _loader(size: int) -> Any:
+    def load(_: Any, array: Any, offset: Any) -> Any:
+        kind = Vector(array.dtype, size)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(_address(context, builder, signature, args, kind), align=4)
+
+        return kind(array, types.intp), emit
+
+    return intrinsic(load)
+
+
+load4, load8, load16 = _loader(4), _loader(8), _loader(16)
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Write a vector into an array of its own precision."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, value), align=4)
+
+    return (types.void(array, types.intp, value), emit) if array.dtype == value.dtype else None
+
+
+@intrinsic
+def vector(_: Any, x: Any, y: Any, z: Any, w: Any) -> Any:
+    """Return four numbers as a vector in double precision."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _build(context, builder, signature.return_type, args, signature.args)
+
+    return Vector(types.float64, 4)(x, y, z, w), emit
+
+
+@intrinsic(prefer_literal=True)
+def triple(_: Any, row: Any, index: Any) -> Any:
+    """Return the three elements from ``3 * index`` on, and a zero. The index must be a constant."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = 3 * index.literal_value
+        picks = ir.Constant(ir.VectorType(_INDEX, 4), [first, first + 1, first + 2, row.size])
+        return builder.shuffle_vector(args[0], ir.Constant(args[0].type, None), picks)
+
+    return Vector(row.dtype, 4)(row, index), emit
+
+
+@intrinsic
+def widen(_: Any, value: Any) -> Any:
+    """Return a vector in double precision."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fpext(args[0], context.get_value_type(signature.return_type))
+
+    return Vector(types.float64, value.size)(value), emit
+
+
+@type_callable(operator.getitem)
+def _element_type(_: Any) -> Any:
+    return lambda value, index: value.dtype if isinstance(value, Vector) else None
+
+
+@lower_builtin(operator.getitem, Vector, types.Integer)
+def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.extract_element(*args)
+
+
+def _define(operation: Any, instruction: str) -> None:
+    def result_type(left: Any, right: Any) -> Any:
+        return left if isinstance(left, Vector) and (right == left or isinstance(right, types.Number)) else None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (left, right), (kind, other) = args, signature.args
+        if other != kind:
+            right = _build(context, builder, kind, [right] * kind.size, [other] * kind.size)
+        return getattr(builder, instruction)(left, right, flags=["contract"])
+
+    type_callable(operation)(lambda _: result_type)
+    for other in (Vector, types.Number):
+        lower_builtin(operation, Vector, other)(emit)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+
+
+@inline
+def dot(a: Any, b: Any) -> Any:
+    """Return the scalar product of the first three elements."""
+    product = a * b
+    return product[0] + product[1] + product[2]
