@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import astropy.units as u
@@ -10,6 +11,7 @@ import numpy as np
 
 from sunnf import _units
 from sunnf._axes import TOLERANCE, cell_edges, increasing, is_even, mean_step
+from sunnf._text import inert_cards
 from sunnf.exceptions import InputError
 from sunnf.placement import NOMINAL_KEY, Placement
 
@@ -73,13 +75,23 @@ class Grid:
         scale = smap.rotation_matrix * np.array([[step.to_value(u.rad / u.pix)] for step in smap.scale])
         if (np.diag(scale) <= 0).any() or not np.allclose(scale, np.diag(np.diag(scale)), atol=1e-6 * scale[0, 0]):
             raise InputError("The map is rolled or flipped; expected north up. Read it with sunnf.read_magnetogram.")
+        cards = {**smap.meta, **Placement.from_map(smap).header}
+        for i, n in enumerate(smap.data.shape[::-1]):
+            pixels = {"naxis": n, "crpix": smap.reference_pixel[i].value + 1, "cdelt": np.degrees(scale[i, i])}
+            cards |= {f"{key}{i + 1}": value for key, value in pixels.items()}
+        return cls.from_header(cards)
+
+    @classmethod
+    def from_header(cls, cards: Mapping[str, Any]) -> Grid:
+        """Undo `header`: return the one-layer grid of an upright CEA image, from lower-case cards in degrees."""
+        radius = cards["rsun_ref"]
         x, y = (
-            (np.arange(n) - reference.to_value(u.pix)) * step * smap.rsun_meters
-            for n, reference, step in zip(smap.data.shape[::-1], smap.reference_pixel, np.diag(scale), strict=True)
+            radius * np.radians(cards[f"cdelt{i}"]) * (np.arange(cards[f"naxis{i}"]) - cards[f"crpix{i}"] + 1)
+            for i in "12"
         )
-        nominal = smap.meta.get(NOMINAL_KEY, False)
-        periodic = smap.meta.get("periodic", False) == f"{x.size}x{y.size}"
-        return cls(x, y, [smap.meta.get("height", 0.0)] * u.Mm, periodic, None if nominal else Placement.from_map(smap))
+        periodic = cards.get("periodic") == f"{x.size}x{y.size}"
+        placement = None if cards.get(NOMINAL_KEY) else Placement(cards)
+        return cls(x * u.m, y * u.m, cards.get("height", 0.0) * u.Mm, periodic, placement)
 
     @property
     def x(self) -> u.Quantity:
@@ -287,7 +299,7 @@ class Grid:
             cards["elapsed"] = _units.scalar(elapsed, u.s, "elapsed")
         if synthetic:
             cards["synthetc"] = True
-        return Map(values.value, cards)
+        return Map(values.value, inert_cards(cards))
 
     def __eq__(self, other: object) -> bool:
         return (

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import astropy.units as u
 import numpy as np
 
+from sunnf._text import one_line
 from sunnf.exceptions import InputError, InputTypeError
 
 if TYPE_CHECKING:
@@ -202,5 +203,5 @@ class Placement:
     def __repr__(self) -> str:
         cards = self._header
         system = "Carrington" if str(cards["ctype1"]).startswith("CR") else "Stonyhurst"
-        date = cards.get("date-obs", cards.get("t_obs", "no date"))
+        date = one_line(cards.get("date-obs", cards.get("t_obs", "no date")))
         return f"<Placement {system} ({cards['crval1']:.2f}, {cards['crval2']:.2f}) deg, {date}>"

@@ -15,8 +15,7 @@ from sunnf.cube import FieldCube
 from sunnf.differences import curl_and_divergence
 from sunnf.exceptions import InputError, OutputExistsError
 from sunnf.grid import Grid
-from sunnf.io.bifrost import BifrostRun, read_bifrost, write_snapshot
-from sunnf.io.bifrost._snapshot import COMPONENTS
+from sunnf.io.bifrost import COMPONENTS, BifrostRun, read_bifrost, write_snapshot
 from sunnf.io.bifrost.archive import file_name
 from sunnf.synthetic._corona import Corona, stretched
 

@@ -8,8 +8,8 @@ from sunnf import _units
 from sunnf.exceptions import InputError
 from sunnf.extrapolate._box import require_magnetogram
 from sunnf.grid import Grid
-from sunnf.io.magnetograms._viewing import View
 from sunnf.magnetogram import Magnetogram
+from sunnf.viewing import View
 
 __all__ = ["Layer"]
 

@@ -10,8 +10,7 @@ import numpy as np
 from sunnf._files import PathLike, as_path, check_output
 from sunnf._progress import progress_bar
 from sunnf.exceptions import FileFormatError, FitError, StorageError
-from sunnf.io.asdf import read_tree, write_tree
-from sunnf.io.asdf._tree import digest
+from sunnf.io.asdf import fingerprint, read_tree, write_tree
 from sunnf.nn.fitting import Fit
 from sunnf.nn.state import to_plain
 
@@ -35,14 +34,16 @@ def check_checkpoint(path: PathLike) -> dict[str, Any] | None:
 def _fingerprint(fit: Fit) -> str:
     """Return a hash of everything that decides the fit: its pools, first weights, schedule and kind of field."""
     tensors = dict(fit.named_buffers()) | dict(fit.named_parameters())
-    return digest({"tensors": to_plain(tensors), "schedule": asdict(fit.schedule), "field": type(fit.field).__name__})
+    return fingerprint(
+        {"tensors": to_plain(tensors), "schedule": asdict(fit.schedule), "field": type(fit.field).__name__}
+    )
 
 
 def run(fit: Fit, checkpoint: PathLike | None, progress: bool | None, name: str = "NF2") -> dict[str, np.ndarray]:
     """Take all the steps of a fit, or those that a matching checkpoint lacks, and return the history of the losses."""
-    state, fingerprint = None, _fingerprint(fit) if checkpoint is not None else ""
+    state, mark = None, _fingerprint(fit) if checkpoint is not None else ""
     if checkpoint is not None and (found := check_checkpoint(checkpoint)) is not None:
-        if found["fingerprint"] == fingerprint:
+        if found["fingerprint"] == mark:
             fit.restore(found["state"])
             logger.info("Resuming from step %d of %d.", fit.step, fit.schedule.steps)
         else:
@@ -53,7 +54,7 @@ def run(fit: Fit, checkpoint: PathLike | None, progress: bool | None, name: str 
         if checkpoint is None or state is None:
             return
         try:
-            write_tree({"fingerprint": fingerprint, "state": state}, checkpoint, kind=_KIND, overwrite=True)
+            write_tree({"fingerprint": mark, "state": state}, checkpoint, kind=_KIND, overwrite=True)
         except StorageError as error:
             # A checkpoint guards the fit, and must not be what ends it.
             if not warned:

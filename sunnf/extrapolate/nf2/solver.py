@@ -32,7 +32,7 @@ from sunnf.spherical.synoptic import SynopticMap
 
 __all__ = ["NF2"]
 
-_SIDES = ("potential", "open", "periodic")
+SIDES = ("potential", "open", "periodic")
 #: An ambiguous azimuth is settled by short fits of its own, since a long one has the time to shape itself around wrong
 #: choices. A short one that is stuck with some matches the boundary less well, so the best of a few decides.
 _AZIMUTH_STEPS, _AZIMUTH_TRIALS = 1500, 4
@@ -43,8 +43,8 @@ def _settle_sides(sides: Any, magnetogram: Magnetogram, grid: Grid) -> str | Fie
     if sides is None:
         return "periodic" if magnetogram.grid.periodic else "potential"
     if not isinstance(sides, FieldCube):
-        if not isinstance(sides, str) or sides not in _SIDES:
-            raise InputError(f"sides is {sides!r:.60}; expected {', '.join(map(repr, _SIDES))} or a FieldCube.")
+        if not isinstance(sides, str) or sides not in SIDES:
+            raise InputError(f"sides is {sides!r:.60}; expected {', '.join(map(repr, SIDES))} or a FieldCube.")
         return sides
     pixels, z = magnetogram.grid, sides.grid.z
     half = np.array([-0.5, 0.5])
