@@ -1,5 +1,6 @@
 """Paths, and writes that lose nothing: to a temporary name, then renamed."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -41,9 +42,17 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except SunnfError:
         raise
-    except OSError as error:
+    except Exception as error:
+        # A library that fails as it tidies up must not hide a Ctrl-C.
+        cause: BaseException | None = error
+        while cause := cause and cause.__context__:
+            if isinstance(cause, KeyboardInterrupt):
+                raise cause from None
+        if not isinstance(error, OSError):
+            raise
         raise StorageError(
-            f"Cannot write {path}: {error.strerror or error}. Check that its folder exists, can be written and has room."
+            f"Cannot write {path}: {error.strerror or error}. "
+            "Check that its folder exists, can be written and has room."
         ) from error
 
 
@@ -65,10 +74,10 @@ def _machine() -> str:
 
 def _remove_abandoned(folder: Path) -> None:
     """Delete what killed jobs were writing."""
-    import psutil
-
     for stage in folder.glob(".sunnf-*"):
         if owner := _STAGE.fullmatch(stage.name):
+            import psutil
+
             with suppress(OSError):
                 if owner["machine"] == _machine():
                     abandoned = not psutil.pid_exists(int(owner["process"]))
@@ -76,6 +85,10 @@ def _remove_abandoned(folder: Path) -> None:
                     abandoned = all(time.time() - p.stat().st_mtime > _ABANDONED for p in (stage, *stage.iterdir()))
                 if abandoned:
                     shutil.rmtree(stage)
+
+
+def _stage(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(dir=folder, prefix=f".sunnf-{_machine()}-{os.getpid()}-")
 
 
 def check_output(path: PathLike, *, overwrite: bool = False) -> Path:
@@ -90,9 +103,38 @@ def check_output(path: PathLike, *, overwrite: bool = False) -> Path:
         _remove_abandoned(folder)
         if target.exists() and not overwrite:
             raise _exists(target)
-        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
-            probe.write(bytes(1))
+        with _stage(folder) as stage:
+            Path(stage, target.name).write_bytes(bytes(1))
     return target
+
+
+@contextmanager
+def exclusive(target: Path, purpose: str = "job", patience: float = 0) -> Iterator[None]:
+    """Keep other jobs from doing the same to one file. A kill frees the lock, and a disk without locks takes none."""
+    import filelock
+
+    path = target.with_name(f".sunnf-{purpose}-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}.lock")
+    lock = filelock.FileLock(path)
+    try:
+        lock.acquire(timeout=patience)
+    except filelock.Timeout:
+        raise OutputExistsError(f"Another job is making {target}. Wait for it, or choose another name.") from None
+    except (OSError, NotImplementedError):
+        pass
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            path.unlink()
+        lock.release()
+
+
+@contextmanager
+def reserve(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
+    """Do what `check_output` does, and refuse other jobs that reserve this file before the block ends."""
+    target = check_output(path, overwrite=overwrite)
+    with exclusive(Path(os.path.realpath(target))):
+        yield target
 
 
 def _publish(temporary: Path, target: Path, overwrite: bool) -> None:
@@ -105,10 +147,11 @@ def _publish(temporary: Path, target: Path, overwrite: bool) -> None:
         # A link appears whole and replaces nothing, so of two jobs with one output the second is refused.
         os.link(temporary, target)
     except OSError:
-        if target.exists():
-            raise _exists(target) from None
         # FAT and some network disks have no links.
-        temporary.rename(target)
+        with exclusive(target, "rename", 60):
+            if target.exists():
+                raise _exists(target) from None
+            temporary.rename(target)
 
 
 def _sync(path: Path, flags: int) -> None:
@@ -127,8 +170,8 @@ def atomic_write(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
     What a killed job leaves is deleted by the next write to that folder.
     """
     given = check_output(path, overwrite=overwrite)
-    target, prefix = Path(os.path.realpath(given)), f".sunnf-{_machine()}-{os.getpid()}-"
-    with _writing(given), tempfile.TemporaryDirectory(dir=target.parent, prefix=prefix) as stage:
+    target = Path(os.path.realpath(given))
+    with _writing(given), _stage(target.parent) as stage:
         temporary = Path(stage, given.name)
         yield temporary
         _sync(temporary, os.O_RDWR)

@@ -1,5 +1,11 @@
 """Text from headers, files and file names, made safe to show."""
 
+from collections.abc import Mapping
+from typing import Any
+
+# SunPy puts these cards into titles, in which matplotlib reads text between dollars as TeX.
+_TITLE_CARDS = ("obsrvtry", "telescop", "instrume", "detector", "content")
+
 
 def one_line(text: object) -> str:
     """Return text with every control character, the newline too, spelled out."""
@@ -9,3 +15,13 @@ def one_line(text: object) -> str:
 def printable(text: object) -> str:
     """Return text with every control character but the newline spelled out."""
     return "\n".join(map(one_line, str(text).split("\n")))
+
+
+def inert_cards(cards: Mapping[str, Any]) -> dict[str, Any]:
+    """Return lower-case cards for a SunPy map, whose HTML escapes nothing, with all that starts markup spelled out."""
+
+    def inert(key: str, text: str) -> str:
+        text = one_line(text).replace("<", r"\x3c")
+        return text.replace("$", r"\x24") if key in _TITLE_CARDS else text
+
+    return {key: inert(key, value) if isinstance(value, str) else value for key, value in cards.items()}

@@ -1,11 +1,14 @@
 """Solve a synthetic active region with NF2, offline, and write a cube and an overview figure here."""
 
 import argparse
+from pathlib import Path
 
-from sunnf._files import atomic_write, check_output
+from sunnf._files import check_output
 from sunnf.cli import _arguments
+from sunnf.cli._results import long_job, save_result, summary
+from sunnf.cli.report import write_report
 
-_CUBE, _FIGURE = "sunnf-demo.asdf", "sunnf-demo.png"
+_CUBE, _FIGURE = Path("sunnf-demo.asdf"), Path("sunnf-demo.png")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,16 +20,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Solve, save, draw, and print the quality of the result."""
-    for name in (_CUBE, _FIGURE):
-        check_output(name, overwrite=args.overwrite)
-    print("Solving a synthetic active region: a twisted rope under an arcade, with noise like HMI's.", flush=True)
-    import astropy.units as u
-    from matplotlib.figure import Figure
+    check_output(_FIGURE, overwrite=args.overwrite)
+    with long_job(_CUBE, args.overwrite):
+        print("Solving a synthetic active region: a twisted rope under an arcade, with noise like HMI's.", flush=True)
+        import astropy.units as u
 
-    import sunnf
+        import sunnf
 
-    cube = sunnf.NF2(effort=args.effort, device=args.device).extrapolate(sunnf.synthetic.active_region(), 64 * u.Mm)
-    cube.save(_CUBE, overwrite=args.overwrite)
-    with atomic_write(_FIGURE, overwrite=args.overwrite) as temporary:
-        sunnf.visualization.report(cube, figure=Figure()).savefig(temporary, dpi=150)
-    print(f"{cube}\n\n{cube.quality}\n\nWrote {_CUBE} and {_FIGURE}")
+        solver = sunnf.NF2(effort=args.effort, device=args.device)
+        cube = solver.extrapolate(sunnf.synthetic.active_region(), 64 * u.Mm)
+        save_result(cube, _CUBE, args.overwrite)
+        write_report(cube, _FIGURE, args.overwrite)
+    print(f"{summary(cube)}\n\nWrote {_CUBE} and {_FIGURE}")

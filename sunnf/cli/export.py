@@ -2,7 +2,8 @@
 
 import argparse
 
-from sunnf._text import printable
+from sunnf._files import check_output
+from sunnf._text import one_line
 from sunnf.cli import _arguments
 from sunnf.cli._results import open_sampled
 
@@ -25,11 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Write the file."""
     import sunnf
-    from sunnf._files import check_output
+    from sunnf.io.export import check_suffix
 
+    check_suffix(args.output, lines=bool(args.lines))
     check_output(args.output, overwrite=args.overwrite)
     result = open_sampled(args.file)
     if args.lines:
         result = sunnf.trace(result, sunnf.fieldlines.flux_seeds(result, args.lines))
-    sunnf.export(result, args.output, quantities=args.add, overwrite=args.overwrite)
-    print(f"Wrote {printable(args.output)}")
+    names = " ".join(args.add).replace(",", " ").lower().split()
+    sunnf.export(result, args.output, quantities=names, overwrite=args.overwrite)
+    print(f"Wrote {one_line(args.output)}")

@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from sunnf._files import check_output
-from sunnf._text import printable
+from sunnf._text import one_line, printable
 from sunnf.cli import _arguments, _source
+from sunnf.cli._results import long_job, save_result, summary
 from sunnf.exceptions import InputError
 
 _NF2_OPTIONS = ("preset", "steps", "effort", "fidelity")
@@ -16,7 +16,7 @@ _SIDES = ("potential", "open", "periodic")
 def add_nf2_options(parser: argparse.ArgumentParser, *, sides: str) -> None:
     """Add the settings of NF2, with the help of ``--sides``."""
     nf2 = parser.add_argument_group("NF2")
-    nf2.add_argument("--seed", type=int, default=0, help="the random seed (default: 0)")
+    nf2.add_argument("--seed", type=_arguments.seed, default=0, help="the random seed (default: 0)")
     nf2.add_argument("--sides", help=sides)
     nf2.add_argument("--preset", help="a named network and schedule")
     nf2.add_argument("--steps", type=_arguments.count, help="the number of steps of the fit")
@@ -50,7 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--outer-radius",
         type=_arguments.radius,
         metavar="RADIUS",
-        help="solve in a shell out to this, such as 2.5solRad",
+        help="solve in a shell out to this, such as 2.5Rsun",
     )
     sun.add_argument("--realization", type=int, metavar="N", help="an ADAPT member, from 0 (default: their mean)")
     run = parser.add_argument_group("Bifrost runs")
@@ -68,7 +68,7 @@ def _check_options(args: argparse.Namespace, method: str) -> None:
     elif args.realization is not None or (args.height is None and method != "model"):
         raise InputError(
             "--height or --outer-radius is missing; expected the top of the box, such as --height 100Mm, or for a "
-            "synoptic map --outer-radius 2.5solRad."
+            "synoptic map --outer-radius 2.5Rsun."
         )
     if (args.alpha is None) == (method == "lff"):
         raise InputError("--method lff and --alpha go together, as in --method lff --alpha 0.01/Mm.")
@@ -79,10 +79,11 @@ def _check_options(args: argparse.Namespace, method: str) -> None:
 
 def _magnetogram(args: argparse.Namespace) -> Any:
     import sunnf
+    from sunnf.io.identify import kind
 
     if args.outer_radius is not None:
         return sunnf.read_synoptic(_source.source(args), realization=args.realization).rebin(args.rebin)
-    if args.snapshot is None and args.layer is None and not _source.is_simulation(args.source[0]):
+    if args.snapshot is None and args.layer is None and kind(args.source[0]) != "run":
         return _source.read_source(args)
     run = sunnf.read_bifrost(_source.source(args))
     numbers = list(run.snapshots)
@@ -119,10 +120,10 @@ def run(args: argparse.Namespace) -> None:
     """Solve, save, and print the quality of the result."""
     method = "model" if args.model else args.method or "nf2"
     _check_options(args, method)
-    output = check_output(args.output, overwrite=args.overwrite)
-    checkpoint = output.with_name(f"{output.name}.checkpoint")
-    cube = _extrapolate(args, method, checkpoint)
-    cube.save(output, overwrite=args.overwrite)
-    if method == "nf2":
-        checkpoint.unlink(missing_ok=True)
-    print(printable(f"{cube}\n\n{cube.quality}\n\nWrote {output}"))
+    with long_job(args.output, args.overwrite):
+        checkpoint = args.output.with_name(f"{args.output.name}.checkpoint")
+        cube = _extrapolate(args, method, checkpoint)
+        save_result(cube, args.output, args.overwrite)
+        if method == "nf2":
+            checkpoint.unlink(missing_ok=True)
+    print(f"{printable(summary(cube))}\n\nWrote {one_line(args.output)}")

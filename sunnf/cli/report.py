@@ -1,10 +1,15 @@
 """Draw a one-page summary of a cube or a shell."""
 
 import argparse
+import io
+from pathlib import Path
+from typing import Any
 
-from sunnf._text import printable
+from sunnf._files import atomic_write, check_output
+from sunnf._text import one_line
 from sunnf.cli import _arguments
 from sunnf.cli._results import open_sampled
+from sunnf.exceptions import InputError
 
 _SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 
@@ -18,21 +23,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--title", help="the heading (default: the region, the time and the method)")
 
 
-def run(args: argparse.Namespace) -> None:
-    """Write the picture."""
+def write_report(field: Any, path: Path, overwrite: bool, title: str | None = None) -> None:
+    """Draw the page, with no window."""
     from matplotlib.figure import Figure
-
-    from sunnf._files import atomic_write, check_output
-    from sunnf.exceptions import InputError
-
-    if args.output.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"Cannot draw to {args.output}; expected a name that ends in {', '.join(_SUFFIXES)}.")
-    check_output(args.output, overwrite=args.overwrite)
-    cube = open_sampled(args.file)
 
     from sunnf.visualization import report
 
-    figure = report(cube, title=args.title, figure=Figure())
-    with atomic_write(args.output, overwrite=args.overwrite) as temporary:
-        figure.savefig(temporary, dpi=150)
-    print(f"Wrote {printable(args.output)}")
+    report(field, title=title, figure=Figure()).savefig(picture := io.BytesIO(), format=path.suffix[1:], dpi=150)
+    with atomic_write(path, overwrite=overwrite) as temporary:
+        temporary.write_bytes(picture.getvalue())
+
+
+def run(args: argparse.Namespace) -> None:
+    """Write the picture."""
+    if args.output.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"Cannot draw to {args.output}; expected a name that ends in {', '.join(_SUFFIXES)}.")
+    check_output(args.output, overwrite=args.overwrite)
+    write_report(open_sampled(args.file), args.output, args.overwrite, args.title)
+    print(f"Wrote {one_line(args.output)}")

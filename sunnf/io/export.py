@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,8 +12,8 @@ import astropy.units as u
 import numpy as np
 
 from sunnf import derived
-from sunnf._files import PathLike, atomic_write, check_output
-from sunnf._memory import require_memory
+from sunnf._files import PathLike, as_path, atomic_write, check_output
+from sunnf._memory import out_of_memory, require_memory
 from sunnf.cube import FieldCube
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.io import vtk
@@ -26,23 +27,36 @@ if TYPE_CHECKING:
 __all__ = ["export"]
 
 
+def _fits_cards(cube: FieldCube) -> dict[str, Any]:
+    """Return the cards of the bottom layer that FITS allows, with text in printable ASCII."""
+    cards = cube.grid.header() | {"height": float(cube.grid.axes[2][0])}
+    cards |= {} if cube.elapsed is None else {"elapsed": float(cube.elapsed.value)}
+    cards |= {"synthetc": True} if cube.provenance.get("synthetic") else {}
+    return {
+        key: re.sub("[^ -~]", lambda found: ascii(found[0])[1:-1], value) if isinstance(value, str) else value
+        for key, value in cards.items()
+        if re.fullmatch("(?!naxis|end$|continue)[a-z0-9_-]{1,8}", key)
+    }
+
+
 def _write_fits(cube: FieldCube, path: Path, scalars: Mapping[str, u.Quantity]) -> None:
     from astropy.io import fits
 
-    grid = cube.grid
-    bottom = cube.map("bz")
-    header = bottom.fits_header
-    hdus = fits.HDUList(fits.PrimaryHDU(bottom.data, header))
-    z = grid.axes[2]
-    if grid.stretched or z.size == 1:
+    z, header = cube.grid.axes[2], fits.Header(_fits_cards(cube) | {"btype": "bz", "bunit": "G"})
+    fits.PrimaryHDU(cube.b.value[2, 0].copy(), header).writeto(path)
+    header.remove("WCSAXES", ignore_missing=True)
+    if cube.grid.stretched or z.size == 1:
         header.update(CTYPE3=("LAYER", "Row of the HEIGHTS table"), CRPIX3=1.0, CRVAL3=0.0, CDELT3=1.0)
     else:
         header.update(CTYPE3="HEIGHT", CUNIT3="Mm", CRPIX3=1.0, CRVAL3=z[0], CDELT3=np.ptp(z) / (z.size - 1))
     for name, values in (dict(zip(("bx", "by", "bz"), cube.b, strict=True)) | dict(scalars)).items():
         header.update(BTYPE=name, BUNIT=values.unit.to_string("fits"))
-        hdus.append(fits.ImageHDU(values.value, header, name=name))
-    hdus.append(fits.BinTableHDU.from_columns([fits.Column("HEIGHT", "D", "Mm", array=z)], name="HEIGHTS"))
-    hdus.writeto(path)
+        # HDUList.writeto would swap the bytes of the caller's own array, and swap them back.
+        with fits.StreamingHDU(str(path), fits.ImageHDU(values.value, header, name=name).header) as image:
+            for layer in values.value:
+                image.write(layer.astype(layer.dtype.newbyteorder(">")))
+    heights = fits.BinTableHDU.from_columns([fits.Column("HEIGHT", "D", "Mm", array=z)], name="HEIGHTS")
+    fits.append(path, heights.data, heights.header, verify=False)
 
 
 def _save_npz(path: Path, arrays: Mapping[str, Any], provenance: Mapping[str, Any]) -> None:
@@ -78,12 +92,19 @@ _LINE_WRITERS = {**dict.fromkeys((".vtp", ".vtu", ".vtk"), vtk.write_lines), ".n
 
 
 def _writer(writers: Mapping[str, Any], path: PathLike, what: str) -> Any:
-    suffix = Path(path).suffix.lower()
+    suffix = as_path(path).suffix.lower()
     if suffix not in writers:
         raise InputError(f"Cannot export {what} to {path}; expected a name that ends in {', '.join(writers)}.")
     return writers[suffix]
 
 
+def check_suffix(path: PathLike, *, lines: bool) -> None:
+    """Raise an error unless field lines, or else some result, can be exported under this name."""
+    writers = _LINE_WRITERS if lines else _CUBE_WRITERS | _SHELL_WRITERS | _LINE_WRITERS
+    _writer(writers, path, "field lines" if lines else "a result")
+
+
+@out_of_memory("The export", "Export fewer quantities at a time.")
 def export(
     obj: FieldCube | FieldShell | Magnetogram | FieldLines,
     path: PathLike,
@@ -123,6 +144,8 @@ def export(
         write = _writer(_CUBE_WRITERS, path, "a cube") if boxed else _writer(_SHELL_WRITERS, path, "a shell")
         for name in names:
             (derived if boxed else shells).lookup(name)
+        if as_path(path).suffix.lower() == ".vti" and isinstance(obj, FieldCube) and obj.grid.stretched:
+            raise InputError("A .vti file needs evenly spaced heights, but this cube's are stretched. Export to .vtr.")
         check_output(path, overwrite=overwrite)
         require_memory(len(names) * obj.b[0].nbytes, "The derived quantities", "Export fewer at a time.")
         extras = [{name: obj.volume(name) for name in names}]

@@ -16,7 +16,6 @@ import numpy as np
 
 from sunnf._memory import require_memory
 from sunnf.cube import FieldCube
-from sunnf.exceptions import InputError
 from sunnf.spherical.shell import FieldShell
 from sunnf.spherical.vectors import to_cartesian
 
@@ -83,7 +82,7 @@ def _legacy_field(arrays: Sequence[_Array]) -> list[tuple[str, _Array | None]]:
 
 
 def write_cube(cube: FieldCube, path: Path, scalars: Mapping[str, u.Quantity]) -> None:
-    """Write B and further scalars as a rectilinear grid (.vtr, .vtk) or an image (.vti)."""
+    """Write B and further scalars as a rectilinear grid (.vtr, .vtk) or, on even heights, an image (.vti)."""
     grid, suffix, title = cube.grid, path.suffix.lower(), _title(bool(cube.provenance.get("synthetic")))
     nz, ny, nx = grid.shape
     field = _Array("B", np.moveaxis(cube.b.value, 0, -1), 3)
@@ -101,8 +100,6 @@ def write_cube(cube: FieldCube, path: Path, scalars: Mapping[str, u.Quantity]) -
     if suffix == ".vtr":
         dataset = Element("RectilinearGrid", WholeExtent=extent)
         groups["Coordinates"] = axes
-    elif grid.stretched:
-        raise InputError("A .vti file needs evenly spaced heights, but this cube's are stretched. Export to .vtr.")
     else:
         steps = (*grid.spacing, np.ptp(grid.axes[2]) / (nz - 1) if nz > 1 else grid.spacing[0])
         origin = " ".join(str(axis[0]) for axis in grid.axes)

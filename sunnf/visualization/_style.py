@@ -12,6 +12,7 @@ from matplotlib.colors import Colormap, ListedColormap, LogNorm, Normalize
 from matplotlib.ticker import FuncFormatter
 from matplotlib.transforms import Affine2D, Transform
 
+from sunnf._text import one_line
 from sunnf.cube import FieldCube
 from sunnf.derived import QUANTITIES
 from sunnf.exceptions import InputError
@@ -62,16 +63,24 @@ _SCALES = {
 }
 
 
+def plain(text: object) -> str:
+    """Return text from outside as one short line in which matplotlib finds no mathematics."""
+    line = one_line(text)
+    return (line if len(line) <= 200 else f"{line:.200}...").replace("$", r"\$")
+
+
 def label(name: str, unit: u.UnitBase | None) -> str:
     """Return an axis label. A name from outside stays plain text."""
     known = QUANTITIES.get(name) or _SCALES.get(name.lower())
-    words = (known and known.label) or name[:1].upper() + name[1:].replace("$", r"\$")
+    words = (known and known.label) or plain(name[:1].upper() + name[1:])
     return f"{words} [{unit:latex_inline}]".strip() if unit is not None and unit != u.one else words
 
 
 def colours(name: str, values: np.ndarray, options: dict[str, Any], *, log: bool = False) -> dict[str, Any]:
     """Return ``options`` with a colour map and a norm that suit the quantity, where they give none."""
-    known = values[np.isfinite(values)]
+    # A million values set a scale as well as more would.
+    known = np.ravel(values)[:: values.size // 2**20 | 1]
+    known = known[np.isfinite(known)]
     signed = known.size > 0 and known.min() < 0 < known.max()
     scale = _SCALES.get(name.lower(), Scale("RdBu_r", "signed") if signed else Scale("viridis", "linear"))
     options = {"cmap": scale.cmap} | options
@@ -95,10 +104,8 @@ def colours(name: str, values: np.ndarray, options: dict[str, Any], *, log: bool
 
 def add_colorbar(ax: Axes, artist: Any, text: str) -> Colorbar:
     """Add a colour bar as tall as the axes, with arrows where the values go beyond it."""
-    values = np.ma.masked_invalid(artist.get_array())
-    below, above = (
-        bool(np.ma.filled(out, False).any()) for out in (values < artist.norm.vmin, values > artist.norm.vmax)
-    )
+    values = np.ma.getdata(artist.get_array())
+    below, above = bool((values < artist.norm.vmin).any()), bool((values > artist.norm.vmax).any())
     extend = ("neither", "min", "max", "both")[below + 2 * above]
     power = int(np.log10(max(abs(artist.norm.vmax), 1e-300)) // 1)
     ticks = None
@@ -131,8 +138,7 @@ def when(source: FieldCube | GenericMap) -> str:
 
 def caption(ax: Axes, *parts: str, synthetic: Any) -> None:
     """Set a title of plain text, with a mark on synthetic data."""
-    text = ", ".join(filter(None, parts)) + (" (synthetic)" if synthetic else "")
-    ax.set_title(text.strip().replace("$", r"\$"))
+    ax.set_title((plain(", ".join(filter(None, parts))) + (" (synthetic)" if synthetic else "")).strip())
 
 
 def from_pixels(ax: Any, smap: GenericMap) -> Transform:

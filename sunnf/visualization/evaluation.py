@@ -15,7 +15,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from sunnf.evaluation import Evaluation, Example, baselines
 from sunnf.evaluation.metrics import EDGES
 from sunnf.exceptions import InputError
-from sunnf.io.bifrost._snapshot import COMPONENTS
+from sunnf.io.bifrost import COMPONENTS
 from sunnf.visualization import _style
 
 __all__ = [
@@ -31,21 +31,18 @@ __all__ = [
 _BASELINE_DASHES = dict(zip(baselines.NAMES, ("--", "-.", ":", (0, (1, 4))), strict=True))
 
 
-def _plain(text: str) -> str:
-    return text.replace("$", r"\$")
-
-
 def _label(result: Evaluation, example: Example, separator: str = " ") -> str:
     """Return a name, with its group where there are several, and a mark on a model that was given the truth."""
     table = result.summary
     notes = [f"group {example.group}"] if table["group"].max() else []
     notes += ["needs the truth"] if table["needs_truth"][table["model"] == example.name].any() else []
-    return _plain(example.name) + (f"{separator}({', '.join(notes)})" if notes else "")
+    return _style.plain(example.name) + (f"{separator}({', '.join(notes)})" if notes else "")
 
 
 def _title(figure: Figure, result: Evaluation, text: str) -> Figure:
     meta = result.summary.meta
-    figure.suptitle(_plain(f"{text}\n{meta['run']}{' (synthetic)' if meta['synthetic'] else ''}"), fontsize="medium")
+    run = _style.plain(meta["run"]) + (" (synthetic)" if meta["synthetic"] else "")
+    figure.suptitle(f"{text}\n{run}", fontsize="medium")
     return figure
 
 

@@ -95,6 +95,8 @@ def plot_series(series: Any, *, figure: Figure | None = None) -> Figure:
     x, name = _time_axis(grid[0, 0], table["time"])
     gaps = [(_position(gap["after"]), _position(gap["before"])) for gap in table.meta.get("gaps", [])]
     bad = [place for frame in table.meta.get("bad", []) if (place := _position(frame["time"])) is not None]
+    # A stray record of another year would squash the curves.
+    bad = [place for place in bad if x.min() - np.ptp(x) <= place <= x.max() + np.ptp(x)]
     keys: dict[str, Any] = {}
     for ax, (label, columns) in zip(grid.T.flat, _PANELS.items(), strict=True):
         _panel(ax, table, x, label, columns)

@@ -19,10 +19,9 @@ from sunnf.fieldlines.sampling import sample_shell
 from sunnf.spherical.grid import ShellGrid
 from sunnf.spherical.shell import FieldShell
 from sunnf.spherical.vectors import to_cartesian
-from sunnf.visualization import _lines, _style
+from sunnf.visualization import _lines, _page, _style
 from sunnf.visualization.scene import SKY
 from sunnf.visualization.slices import plot_map
-from sunnf.visualization.summary import _FONTS, _draw_table
 
 __all__ = ["plot_globe"]
 
@@ -122,11 +121,7 @@ def shell_report(shell: FieldShell, title: str | None, figure: Figure | None) ->
         "Quality": shell.quality.rows(),
     }
     maps = {"Br on the surface": shell.map("br"), "Open field": opened, f"Br at {top}": shell.map("br", outer)}
-    method = str(facts.get("method", "Magnetic field"))[:80]
-    heading = ", ".join(filter(None, [_date(grid), method[:1].upper() + method[1:]]))
-    with plt.rc_context(_FONTS):
-        figure = plt.figure() if figure is None else figure
-        figure.set_size_inches(16, 9)
+    with _page.page(figure, title or _page.heading([_date(grid)], facts), sections) as figure:
         plot_globe(shell, ax=figure.add_axes((0.01, 0.1, 0.4, 0.76))).set_title("Field lines")
         for row, (text, smap) in enumerate(maps.items()):
             ax: Any = figure.add_axes((0.465, 0.67 - 0.3 * row, 0.26, 0.22), projection=smap)
@@ -134,7 +129,4 @@ def shell_report(shell: FieldShell, title: str | None, figure: Figure | None) ->
             ax.coords[0].set_axislabel("Carrington longitude" if row == 2 else " ")
             ax.coords[1].set_axislabel("Latitude")
         ax.contour(smap.data, [0] if smap.min() < 0 < smap.max() else [], colors="k", linewidths=0.8)
-        _draw_table(figure.add_axes((0.79, 0.04, 0.195, 0.87)), sections)
-        heading += " (synthetic)" if facts.get("synthetic") else ""
-        figure.suptitle(title or heading, size=18, weight="bold", parse_math=False)
     return figure

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import astropy.units as u
@@ -11,6 +12,7 @@ from scipy.ndimage import map_coordinates
 
 from sunnf import _units
 from sunnf.cube import FieldCube
+from sunnf.diagnostics._layers import require_cube
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.grid import Grid
 from sunnf.magnetogram import Magnetogram
@@ -129,6 +131,34 @@ def _path(grid: Grid, x: u.Quantity | None, y: u.Quantity | None) -> np.ndarray:
     return ends
 
 
+def _columns(cube: FieldCube, name: str, pixels: np.ndarray) -> tuple[u.Quantity, np.ndarray]:
+    """Return a quantity in the columns around pixels of shape (2, n), and the (row, column) at which they begin."""
+    grid, nodes = cube.grid, []
+    for along, size in zip(pixels, grid.shape[1:], strict=True):
+        # Two more nodes on each side give the differences that the whole cube would.
+        span = np.arange(math.floor(along.min()) - 2, math.ceil(along.max()) + 3)
+        nodes.append(span if grid.periodic else span[(span >= 0) & (span < size)])
+    (rows, columns), (dx, dy), (_, ny, nx) = nodes, grid.spacing, grid.shape
+    b = np.empty((3, grid.shape[0], rows.size, columns.size), cube.b.dtype)
+    for k, layer in enumerate(cube.b.value.swapaxes(0, 1)):
+        b[:, k] = layer[:, rows[:, None] % ny, columns % nx]
+    part = FieldCube(b << u.G, Grid(columns * dx * u.Mm, rows * dy * u.Mm, grid.z))
+    return part.volume(name), np.array([[rows[0]], [columns[0]]])
+
+
+def _along(cube: FieldCube, quantity: str | u.Quantity, pixels: np.ndarray) -> u.Quantity:
+    """Return a quantity above pixels of shape (2, n), with shape (nz, n). A name is computed near the pixels only."""
+    pixels, pieces = np.clip(pixels, 0, np.reshape(cube.grid.shape[1:], (2, 1)) - 1), []
+    # A slanting cut goes in stretches, each of which lies in a narrow box.
+    for where in np.array_split(pixels, 1 + int(np.ptp(pixels, axis=1).min()) // 32, axis=1):
+        volume, corner = _columns(cube, quantity, where) if isinstance(quantity, str) else (quantity, 0)
+        # An angle that wraps round cannot be interpolated.
+        order = int(volume.unit != u.deg)
+        layers = [map_coordinates(layer, where - corner, float, order, "nearest") for layer in volume.value]
+        pieces.append(np.array(layers) << volume.unit)
+    return np.concatenate(pieces, axis=1)
+
+
 def plot_cut(
     cube: FieldCube,
     quantity: str | u.Quantity = "strength",
@@ -161,19 +191,18 @@ def plot_cut(
     **options
         Passed to `~matplotlib.axes.Axes.pcolormesh`.
     """
+    require_cube(cube, "A cut")
     grid = cube.grid
     ends, z = _path(grid, x, y), grid.axes[2]
     name = label or (quantity if isinstance(quantity, str) else "")
-    volume = cube.volume(quantity) if isinstance(quantity, str) else u.Quantity(quantity, copy=None)
-    if volume.shape != grid.shape or z.size < 2:
-        raise InputError(
-            f"The values have shape {volume.shape}; expected the cube's, {grid.shape}, with two layers or more."
-        )
+    if not isinstance(quantity, str) and (quantity := u.Quantity(quantity, copy=None)).shape != grid.shape:
+        raise InputError(f"The values have shape {quantity.shape}; expected the cube's, {grid.shape}.")
+    if z.size < 2:
+        raise InputError("A cut needs a volume, but the cube has one layer. Show it with plot_slice.")
     pixels = (ends - [[axis[0]] for axis in grid.axes[:2]]) / np.reshape(grid.spacing, (2, 1))
     n = max(round(float(np.linalg.norm(np.diff(pixels)))), 1) + 1
-    # An angle that wraps round cannot be interpolated.
-    order, where = int(volume.unit != u.deg), np.linspace(pixels[::-1, 0], pixels[::-1, 1], n).T
-    values = np.array([map_coordinates(layer, where, float, order, "nearest") for layer in volume.value])
+    cut = _along(cube, quantity, np.linspace(pixels[::-1, 0], pixels[::-1, 1], n).T)
+    values = cut.value
     (x0, x1), (y0, y1) = ends
     if y0 == y1:
         span, along, place = (x0, x1), "x", f"y = {y0:.3g} Mm"
@@ -188,6 +217,6 @@ def plot_cut(
     ax.set(xlabel=f"{along} [Mm]", ylabel="Height [Mm]", xlim=span, ylim=z[[0, -1]], facecolor="0.8")
     ax.set_aspect("equal" if 0.15 < np.ptp(z) / np.ptp(span) < 4 else "auto")
     if colorbar:
-        _style.add_colorbar(ax, mesh, _style.label(name, volume.unit))
+        _style.add_colorbar(ax, mesh, _style.label(name, cut.unit))
     _style.caption(ax, place, _style.when(cube), synthetic=cube.provenance.get("synthetic"))
     return ax

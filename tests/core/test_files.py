@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from sunnf._files import atomic_write, check_output, make_folder
+from sunnf._files import atomic_write, check_output, make_folder, reserve
 from sunnf.exceptions import OutputExistsError, StorageError
 
 
@@ -42,6 +42,17 @@ def test_a_failed_write_leaves_the_folder_as_it_was(tmp_path, fault, error, befo
     assert contents(tmp_path) == before
 
 
+def test_ctrl_c_is_not_hidden_by_a_failure_to_tidy_up(tmp_path):
+    def fail():
+        try:
+            raise KeyboardInterrupt
+        finally:
+            raise ValueError("Cannot close")
+
+    with pytest.raises(KeyboardInterrupt):
+        write(tmp_path / "a", "half", fail)
+
+
 def test_of_two_jobs_with_one_output_the_later_is_refused(tmp_path):
     with pytest.raises(OutputExistsError):
         write(tmp_path / "a", "slow", lambda: write(tmp_path / "a", "quick"))
@@ -64,7 +75,13 @@ def test_the_home_folder_is_expanded(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [(".", "is a folder"), ("none/a", "Cannot write"), ("file/a", "Cannot write"), ("pipe", "a device or a pipe")],
+    [
+        (".", "is a folder"),
+        ("none/a", "Cannot write"),
+        ("file/a", "Cannot write"),
+        ("pipe", "a device or a pipe"),
+        ("a" * 300, "too long"),
+    ],
 )
 def test_impossible_outputs_are_refused(tmp_path, name, message):
     (tmp_path / "file").touch()
@@ -77,3 +94,33 @@ def test_a_file_is_not_made_a_folder(tmp_path):
     write(tmp_path / "a", "text")
     with pytest.raises(StorageError, match="Cannot make the folder"):
         make_folder(tmp_path / "a")
+
+
+def test_a_disk_without_links_or_locks(tmp_path, monkeypatch):
+    def refuse(*args, **options):
+        raise OSError(errno.EOPNOTSUPP, "Operation not supported")
+
+    monkeypatch.setattr(os, "link", refuse)
+    for name in ("a", "b"):
+        with reserve(tmp_path / name), pytest.raises(OutputExistsError):
+            write(tmp_path / name, "slow", lambda name=name: write(tmp_path / name, "quick"))
+        monkeypatch.setattr("filelock.FileLock.acquire", refuse)
+    assert contents(tmp_path) == {"a": "quick", "b": "quick"}
+
+
+def test_a_replaced_file_keeps_its_permissions_and_a_new_one_gets_the_usual(tmp_path):
+    (tmp_path / "usual").touch()
+    write(tmp_path / "a", "old")
+    assert (tmp_path / "a").stat().st_mode == (tmp_path / "usual").stat().st_mode
+    (tmp_path / "a").chmod(0o600)
+    write(tmp_path / "a", "new", overwrite=True)
+    assert (tmp_path / "a").stat().st_mode & 0o777 == 0o600
+
+
+def test_another_machines_unfinished_file_is_left_for_a_day(tmp_path):
+    (stage := tmp_path / ".sunnf-0123abcd-999999999-x").mkdir()
+    (stage / "a").touch()
+    for path, stays in ((stage, True), (stage / "a", False)):
+        os.utime(path, (0, 0))
+        check_output(tmp_path / "b")
+        assert stage.exists() == stays

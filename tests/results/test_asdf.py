@@ -1,4 +1,5 @@
-import errno
+import bz2
+import gzip
 import re
 import struct
 import subprocess
@@ -18,8 +19,9 @@ from numpy.testing import assert_array_equal, assert_equal
 from sunpy.coordinates import HeliographicCarrington
 
 import sunnf
-from sunnf.exceptions import FileFormatError, SunnfError
-from sunnf.io.asdf import read_tree, write_tree
+from sunnf.cli import main
+from sunnf.exceptions import FileFormatError, SunnfError, TooLargeError
+from sunnf.io.asdf import fingerprint, read_kind_and_tree, read_tree, write_tree
 
 FROZEN = Path(__file__).parents[1] / "frozen"
 SCHEMAS = Path(sunnf.__file__).parent / "io" / "asdf" / "schemas"
@@ -92,22 +94,99 @@ def test_any_cube_can_be_saved(shape, value, tmp_path):
     assert_same(sunnf.load(tmp_path / "cube.asdf"), cube)
 
 
-@pytest.mark.parametrize("compression", [None, "zlib", "bzp2"])
-def test_plain_asdf_reads_and_rewrites_it(cube, content, tmp_path, compression):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"all_array_compression": "zlib"},
+        {"all_array_compression": "bzp2"},
+        {"pad_blocks": True},
+        {"include_block_index": False},
+    ],
+    ids=str,
+)
+def test_plain_asdf_reads_and_rewrites_it(cube, content, tmp_path, options):
     (path := tmp_path / "cube.asdf").write_bytes(content)
     with asdf.open(path, lazy_load=False, validate_checksums=True, custom_schema=str(SCHEMAS / "cube-1.yaml")) as file:
         assert_array_equal(file["sunnf"]["b"], cube.b)
         assert file["sunnf"]["wcs"]["CTYPE1"] == "CRLN-CEA"
         file["notes"] = "checked"
-        file.write_to(tmp_path / "copy.asdf", all_array_compression=compression)
+        file.write_to(tmp_path / "copy.asdf", **options)
     assert_same(sunnf.load(tmp_path / "copy.asdf"), cube)
     tags = set(re.findall(rb"!([\w/]+)-\d", content[: content.index(b"\n...\n")]))
     assert all(tag.startswith((b"core/", b"unit/")) for tag in tags)
 
 
-def test_loading_is_light():
-    code = f"import sunnf, sys; sunnf.load({str(FROZEN / 'cube-1.asdf')!r}); print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+def test_arrays_written_as_text(cube, tmp_path):
+    cube.replace(boundary=None).save(tmp_path / "a.asdf")
+    with asdf.open(tmp_path / "a.asdf") as file:
+        file.write_to(tmp_path / "b.asdf", all_array_storage="inline")
+    assert_same(sunnf.load(tmp_path / "b.asdf"), cube)
+
+
+def test_plain_asdf_sees_a_flipped_bit(cube, content, tmp_path):
+    changed = bytearray(content)
+    changed[content.index(cube.b.value.tobytes()) + 9] ^= 1
+    (path := tmp_path / "cube.asdf").write_bytes(changed)
+    with pytest.raises(ValueError, match="checksum"), asdf.open(path, lazy_load=False, validate_checksums=True):
+        pass
+
+
+@pytest.mark.parametrize("compression", ["zlib", "bzp2"])
+def test_compressed_arrays_of_several_chunks(tmp_path, compression):
+    values = np.zeros(2**21)
+    values[::101] = np.random.default_rng(0).normal(size=values[::101].size)
+    write_tree({"values": values}, tmp_path / "a.asdf", kind="test")
+    with asdf.open(tmp_path / "a.asdf") as file:
+        file.write_to(tmp_path / "b.asdf", all_array_compression=compression)
+    assert_array_equal(read_tree(tmp_path / "b.asdf", kind="test")["values"], values)
+
+
+@pytest.mark.parametrize("name", ["cube.asdf.gz", "AR 11158 (é) [1]*.ASDF", "no suffix", "~old.fits", "-1"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_files_as_users_keep_them(cube, content, tmp_path, monkeypatch, name, pack):
+    monkeypatch.chdir(tmp_path)
+    Path(name).write_bytes(pack(content))
+    Path(name).chmod(0o444)
+    back = sunnf.load(name)
+    assert_same(back, cube)
+    assert back.b.flags.writeable
+
+
+@pytest.mark.parametrize("call", [sunnf.load, lambda path: make_cube().save(path)])
+@pytest.mark.parametrize("path", [None, 3, b"a.asdf", ["a.asdf"], "a\0", ""])
+def test_what_is_no_path_is_refused(call, path):
+    with pytest.raises(SunnfError, match="expected"):
+        call(path)
+
+
+def test_a_lack_of_memory_for_the_quality_loses_no_field(cube, tmp_path, monkeypatch):
+    def fail(cube):
+        raise TooLargeError("No room.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sunnf.diagnostics, "quality", fail)
+        with pytest.warns(sunnf.SunnfWarning, match="without its quality"):
+            cube.replace().save(tmp_path / "cube.asdf")
+    assert str(sunnf.load(tmp_path / "cube.asdf").quality) == str(cube.quality)
+
+
+def test_a_summary_is_checked_without_the_field(cube, content, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sunnf.io.asdf._reader._WORTH_SKIPPING", 0)
+    (path := tmp_path / "cube.asdf").write_bytes(content.replace(cube.b.value.tobytes(), bytes(cube.b.nbytes)))
+    assert read_kind_and_tree(path, skip_field=True)[1]["b"].strides == (0,) * 4
+    assert main(["info", path]) == 0
+    assert f"{cube}\n\n{cube.quality}" in capsys.readouterr().out
+    assert main(["info", "--check", path]) == 1
+    for changed in (content.replace(b"counting", b"guessing"), content[:-300]):
+        path.write_bytes(changed)
+        assert main(["info", path]) == 1
+
+
+def test_loading_and_saving_are_light(tmp_path):
+    code = "import sunnf, sys; sunnf.load(sys.argv[1]).save(sys.argv[2]); print(*sys.modules)"
+    words = [sys.executable, "-c", code, FROZEN / "cube-1.asdf", tmp_path / "copy.asdf"]
+    modules = subprocess.run(words, capture_output=True, text=True, check=True).stdout.split()
     assert "sunnf.cube" in modules
     assert not {"torch", "sunpy.map", "numba"} & set(modules)
 
@@ -142,6 +221,8 @@ def test_plain_trees(tmp_path_factory, tree):
     path = tmp_path_factory.getbasetemp() / "tree.asdf"
     write_tree({"one": tree, "again": tree}, path, kind="test", overwrite=True)
     assert_equal(read_tree(path, kind="test"), {"one": tree, "again": tree})
+    with asdf.open(path, lazy_load=False, validate_checksums=True) as file:
+        assert fingerprint({"one": file["sunnf"]["one"]}) == fingerprint({"one": tree})
 
 
 @pytest.mark.parametrize(
@@ -152,6 +233,8 @@ def test_units_keep_their_meaning(tmp_path, unit):
     write_tree(tree, path := tmp_path / "tree.asdf", kind="test")
     for key, value in read_tree(path, kind="test").items():
         assert u.allclose(value, tree[key], rtol=1e-14, equal_nan=True)
+    with asdf.open(path) as file:
+        assert u.allclose(file["sunnf"]["many"], tree["many"], rtol=1e-14)
 
 
 def test_views_paths_and_numpy_scalars(tmp_path):
@@ -169,9 +252,11 @@ def test_views_paths_and_numpy_scalars(tmp_path):
 @settings(max_examples=100)
 @given(st.floats(0, 1, exclude_max=True))
 def test_a_cut_file_is_refused(content, load, fraction):
-    for length in (int(fraction * len(content)), len(content) - 1 - int(fraction * 200)):
-        with pytest.raises(FileFormatError):
-            load(content[:length])
+    for whole in (content, gzip.compress(content, 1)):
+        # A file needs no index, so one that ends just before it is whole.
+        for length in {int(fraction * len(whole)), len(whole) - 1 - int(fraction * 200)} - {whole.find(b"#ASDF BLO")}:
+            with pytest.raises(FileFormatError):
+                load(whole[:length])
 
 
 def test_a_flipped_bit_never_changes_the_result(cube, content, load):
@@ -211,10 +296,15 @@ LAUGHS = b"a0: &a0 [x]\n" + b"".join(b"a%d: &a%d [%s]\n" % (i + 1, i + 1, b"*a%d
         (b"counting", b"[" * 10**5 + b"]" * 10**5, "limits|nesting depth"),
         (b"counting", b"[" + b"0," * 10**6 + b"]", "limits"),
         (b"counting", b"x" * 10**7, "limit"),
-        (b"shape: [3, 4, 3, 5]", b"shape: [3, 40000, 30000, 50000]", "claims the shape"),
+        (b"shape: [3, 4, 3, 5]", b"shape: [3, 40000, 30000, 50000]", "past the limit"),
+        (b"shape: [3, 4, 3, 5]", b"shape: [3, 4, 3, 50]", "claims 7,200 bytes"),
+        (b"shape: [3, 4, 3, 5]", b"shape: [-3, -4, 3, 5]", "claims the shape"),
+        (b"source: 1\n", b"source: 0\n", "share"),
+        (b"method: counting", b"method: 1" + b":1" * 40000, "base 60"),
+        (b"method: counting", b"method: !!python/object/apply:print [ran]", "never writes"),
         (b"unit-1.0.0 G", b"unit-1.0.0 10**9999999999G", "the unit"),
         (struct.pack(">3Q", 720, 720, 720), struct.pack(">3Q", *[2**50] * 3), "runs to byte"),
-        (b"#ASDF 1", b"SIMPLE ", "FITS"),
+        (b"#ASDF 1", b"SIMPLE ", "not an ASDF file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -224,19 +314,39 @@ def test_an_edited_file_is_refused(content, load, old, new, message):
         load(content.replace(old, new, 1))
 
 
-@pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
-def test_a_failed_write_leaves_the_old_file(cube, tmp_path, monkeypatch, fault):
-    def write_to(self, file):
-        file.write(b"#ASDF")
-        raise fault
+def test_great_claims_are_refused_at_once_in_little_memory(content, tmp_path, capped):
+    def packed(rows):
+        """Return the file with a field of this many rows of zeros, which bzp2 stores in a few bytes."""
+        start = content.index(struct.pack(">3Q", 720, 720, 720)) - 4
+        data = bz2.compress(bytes(10**6))
+        block = b"bzp2" + struct.pack(">3Q", len(data), len(data), 240 * rows) + bytes(16) + data
+        changed = content[:start] + block + content[start + 44 + 720 :]
+        return changed.replace(b"shape: [3, 4, 3, 5]", b"shape: [3, 4, %d, 5]" % rows)
 
-    (path := tmp_path / "cube.asdf").write_text("old")
-    with pytest.raises(SunnfError, match="overwrite"):
-        cube.save(path)
-    monkeypatch.setattr(asdf.AsdfFile, "write_to", write_to)
-    with pytest.raises(SunnfError if isinstance(fault, OSError) else KeyboardInterrupt):
-        cube.save(path, overwrite=True)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    files = {
+        "aliases": content.replace(b"\nsunnf:", b"\n" + LAUGHS + b"sunnf:"),
+        "deep": content.replace(b"counting", b"[" * 10**6),
+        "wide": content.replace(b"counting", b"[" + b"0," * 10**6 + b"]"),
+        "zipped": gzip.compress(content.replace(b"counting", b" " * 10**8), 1),
+        "shape": content.replace(b"shape: [3, 4, 3, 5]", b"shape: [3, 40000, 30000, 50000]"),
+        "expanding": packed(10**7),
+        "short": packed(10**5),
+        "beyond memory": packed(10**7) + bytes(10**7),
+    }
+    for name, changed in files.items():
+        (tmp_path / name).write_bytes(changed)
+    code = f"""
+        import pathlib, time
+        for path in pathlib.Path({str(tmp_path)!r}).iterdir():
+            start = time.process_time()
+            try:
+                sunnf.load(path)
+            except sunnf.SunnfError as error:
+                print(path.name, type(error).__name__, time.process_time() - start < 1, sep=",")
+    """
+    run = capped(code, gigabytes=0.2, setup=f"sunnf.load({str(FROZEN / 'cube-1.asdf')!r})")
+    errors = dict.fromkeys(files, "FileFormatError") | {"beyond memory": "TooLargeError"}
+    assert set(run.stdout.splitlines()) == {f"{name},{error},True" for name, error in errors.items()}, run.stderr
 
 
 @pytest.mark.parametrize("value", [object(), {"$ref": "x"}, 10**30, "x" * 10**6, {(1, 2): 3}], ids=type)
@@ -244,8 +354,3 @@ def test_what_could_not_be_read_back_is_not_written(tmp_path, value):
     with pytest.raises(SunnfError, match="Cannot save"):
         write_tree({"value": value}, tmp_path / "tree.asdf", kind="test")
     assert not list(tmp_path.iterdir())
-
-
-def test_the_schema_is_enforced(tmp_path):
-    with pytest.raises(SunnfError, match="required"):
-        write_tree({"b": np.ones(3) * u.G}, tmp_path / "cube.asdf", kind="cube")

@@ -4,8 +4,8 @@ Result files: a plain ASDF tree under the key ``sunnf``, with standard tags only
 Each kind of object has a module here with ``to_tree`` and ``from_tree``, and a schema in ``schemas/``.
 """
 
+from functools import cache
 from importlib import import_module
-from importlib.metadata import distributions
 from itertools import islice
 from typing import Any
 
@@ -16,7 +16,7 @@ from sunnf.io.asdf._reader import is_asdf, read_kind_and_tree, read_tree
 from sunnf.io.asdf._tree import fingerprint, plain
 from sunnf.io.asdf._writer import write_tree
 
-__all__ = ["fingerprint", "is_asdf", "load", "plain", "read_kind_and_tree", "read_tree", "save", "write_tree"]
+__all__ = ["build", "fingerprint", "is_asdf", "load", "plain", "read_kind_and_tree", "read_tree", "save", "write_tree"]
 
 # Classes go by name, so that saving or loading a cube does not import the networks.
 _KINDS = {
@@ -30,7 +30,10 @@ _KINDS = {
 }
 
 
+@cache
 def _versions() -> dict[str, str]:
+    from importlib.metadata import distributions
+
     names = ("numpy", "scipy", "astropy", "sunpy", "torch")
     return {"sunnf": __version__} | {
         name: found.version for name in names for found in islice(distributions(name=name), 1)
@@ -68,7 +71,7 @@ def load(path: PathLike) -> Any:
     Parameters
     ----------
     path : path-like
-        An ASDF file.
+        An ASDF file, which may be gzipped.
 
     Returns
     -------
@@ -80,7 +83,11 @@ def load(path: PathLike) -> Any:
     ~sunnf.exceptions.FileFormatError
         If the file is cut, damaged or edited, has a newer format, or refers to other files.
     """
-    kind, tree = read_kind_and_tree(path)
+    return build(*read_kind_and_tree(path), path)
+
+
+def build(kind: str, tree: dict[str, Any], path: PathLike) -> Any:
+    """Return the object whose tree was read from a path."""
     if kind not in _KINDS.values():
         raise FileFormatError(f"{path} holds a {kind!r:.40}; expected one of {', '.join(_KINDS.values())}.")
     try:

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import astropy.units as u
@@ -15,15 +16,25 @@ from sunnf.exceptions import InputError, InputTypeError
 ROOT = "sunnf"
 #: The newest layout that this release reads, and the one that it writes.
 FORMAT_VERSION = 1
-#: Limits on the YAML part of a file. Arrays are outside it, and are limited by memory alone.
+#: What the tags of the ASDF standard begin with.
+STANDARD = "tag:stsci.edu:asdf/"
+#: Limits on the YAML part of a file. Arrays are outside it.
 MAX_DEPTH = 48
 MAX_NODES = 100_000
 MAX_TEXT = 100_000
 MAX_YAML_BYTES = 8 * 2**20
+#: The arrays of a compressed file may fill this many times its size, which zlib cannot reach, and this much more.
+MAX_EXPANSION = 1100
+FREE_EXPANSION = 2**26
 #: The numpy kinds of array that are stored: booleans and numbers.
 ARRAY_KINDS = "biufc"
 
 
+class Refusal(ValueError):
+    """Why a file cannot be read, as a clause."""
+
+
+@lru_cache(256)
 def parse_unit(text: str, standard: bool) -> u.UnitBase:
     """Return a unit that is spelled as the ASDF standard does, or else as astropy does."""
     with warnings.catch_warnings():
@@ -32,14 +43,15 @@ def parse_unit(text: str, standard: bool) -> u.UnitBase:
         return u.Unit(text, format="vounit" if standard else "generic")
 
 
-def _as_spelled(unit: u.UnitBase) -> u.UnitBase:
-    """Return a unit as it will be read back: a scale is written to a few digits only."""
+def spell_unit(unit: u.UnitBase) -> tuple[str, bool]:
+    """Undo `parse_unit`, to the few digits to which a scale is written."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", u.UnitsWarning)
         try:
-            return parse_unit(unit.to_string("vounit"), standard=True)
+            parse_unit(text := unit.to_string("vounit"), True)
         except ValueError:
-            return parse_unit(unit.to_string(), standard=False)
+            return unit.to_string(), False
+    return text, True
 
 
 def plain(node: Any, depth: int = 0) -> Any:
@@ -47,11 +59,13 @@ def plain(node: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise InputError(f"Cannot save a tree that nests more than {MAX_DEPTH} deep, or that contains itself.")
     if isinstance(node, u.Quantity):
-        unit = _as_spelled(node.unit)
+        unit = parse_unit(*spell_unit(node.unit))
         value = node.to_value(unit)
         return u.Quantity(np.float64(value) if node.isscalar else plain(value), unit, copy=None)
     if isinstance(node, np.ndarray) and node.dtype.kind in ARRAY_KINDS and not hasattr(node, "mask"):
-        return np.asarray(node, dtype=node.dtype.newbyteorder("<"), order="C").view()
+        # ASDF has no long doubles.
+        dtype = np.dtype({"g": "d", "G": "D"}.get(node.dtype.char, node.dtype))
+        return np.asarray(node, dtype=dtype.newbyteorder("<"), order="C").view()
     if isinstance(node, np.ndarray | np.generic):
         return plain(node.tolist(), depth + 1)
     if isinstance(node, Mapping) and all(isinstance(key, str | int | np.integer) for key in node):
@@ -60,11 +74,11 @@ def plain(node: Any, depth: int = 0) -> Any:
         return [plain(item, depth + 1) for item in node]
     if isinstance(node, str | os.PathLike | u.UnitBase):
         return str(node).encode(errors="backslashreplace").decode()
-    if node is None or type(node) in (bool, int, float):
+    if node is None or type(node) in (bool, float) or (type(node) is int and -(2**63) + 2 <= node < 2**63):
         return node
     raise InputTypeError(
-        f"Cannot save the {type(node).__name__} {node!r:.60}; expected text, numbers, arrays, quantities, and lists "
-        "or dicts of them. Convert it, or take it out of the provenance."
+        f"Cannot save the {type(node).__name__} {node!r:.60}; expected text, numbers of up to 64 bits, arrays, "
+        "quantities, and lists or dicts of them. Convert it, or take it out of the provenance."
     )
 
 

@@ -1,12 +1,13 @@
-"""Grids and magnetograms as parts of a stored tree."""
+"""Grids, magnetograms and quality figures as parts of a stored tree."""
 
+import warnings
 from typing import Any
 
+from sunnf import diagnostics
+from sunnf.exceptions import SunnfWarning
 from sunnf.grid import Grid
 from sunnf.magnetogram import Magnetogram
 from sunnf.placement import Placement
-
-__all__ = ["grid_from_tree", "grid_to_tree", "magnetogram_from_tree", "magnetogram_to_tree"]
 
 _OPTIONAL = ("errors", "confident", "alternative", "elapsed")
 
@@ -33,3 +34,19 @@ def magnetogram_from_tree(tree: dict[str, Any]) -> Magnetogram:
     """Undo `magnetogram_to_tree`."""
     optional = {name: tree.get(name) for name in _OPTIONAL}
     return Magnetogram(tree["b"], grid_from_tree(tree), provenance=tree["provenance"], **optional)
+
+
+def quality_to_tree(field: Any) -> dict[str, Any]:
+    """Return the figures of a cube or a shell. A lack of memory for them must not keep the field from being saved."""
+    try:
+        return field.quality.to_dict()
+    except MemoryError as error:
+        warnings.warn(f"The field is saved without its quality figures. {error}", SunnfWarning, stacklevel=5)
+        return {}
+
+
+def with_quality(field: Any, figures: dict[str, Any]) -> Any:
+    """Give a cube or a shell the figures of `quality_to_tree`."""
+    if figures:
+        field.quality = diagnostics.Quality.from_dict(figures)
+    return field

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sunnf.diagnostics import Quality
 from sunnf.io.asdf import synoptic
+from sunnf.io.asdf.parts import quality_to_tree, with_quality
 from sunnf.spherical.shell import FieldShell
 
 __all__ = ["from_tree", "to_tree"]
@@ -14,7 +14,7 @@ def to_tree(shell: FieldShell) -> dict[str, Any]:
     return synoptic.shell_grid_to_tree(shell.grid) | {
         "b": shell.b,
         "boundary": None if shell.boundary is None else synoptic.to_tree(shell.boundary),
-        "quality": shell.quality.to_dict(),
+        "quality": quality_to_tree(shell),
         "provenance": shell.provenance,
     }
 
@@ -23,5 +23,4 @@ def from_tree(tree: dict[str, Any]) -> FieldShell:
     """Undo `to_tree`."""
     boundary = None if tree["boundary"] is None else synoptic.from_tree(tree["boundary"])
     shell = FieldShell(tree["b"], synoptic.shell_grid_from_tree(tree), boundary=boundary, provenance=tree["provenance"])
-    shell.quality = Quality.from_dict(tree["quality"])
-    return shell
+    return with_quality(shell, tree["quality"])

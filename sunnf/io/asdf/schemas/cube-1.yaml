@@ -15,6 +15,9 @@ properties:
       b:
         description: (Bx, By, Bz) on the nodes, with shape (3, nz, ny, nx), in G.
         tag: tag:stsci.edu:asdf/unit/quantity-1.*
+      summary_digest:
+        description: The digest of the other keys with b as null, by which they can be checked without reading b.
+        type: string
       boundary:
         description: The magnetogram from which the field was extrapolated.
         anyOf:
@@ -28,7 +31,9 @@ properties:
           - type: "null"
           - tag: tag:stsci.edu:asdf/unit/quantity-1.*
       quality:
-        description: The figures of sunnf.diagnostics.Quality, by name. One that does not apply is NaN.
+        description: >-
+          The figures of sunnf.diagnostics.Quality, by name, or none if memory was too short to compute them. One that
+          does not apply is NaN.
         type: object
       provenance:
         description: The method, its settings, the names and hashes of the inputs, and the versions of the software.

@@ -23,7 +23,9 @@ properties:
               - $ref: parts-1.yaml#/definitions/shell_grid
               - $ref: parts-1.yaml#/definitions/synoptic
       quality:
-        description: The figures of sunnf.diagnostics.Quality, by name. One that does not apply is NaN.
+        description: >-
+          The figures of sunnf.diagnostics.Quality, by name, or none if memory was too short to compute them. One that
+          does not apply is NaN.
         type: object
       provenance:
         description: The method, its settings, the monopole that was removed, the inputs, and the software's versions.

@@ -1,0 +1,110 @@
+"""The binary blocks that follow the tree of an ASDF file and hold its arrays."""
+
+import bz2
+import hashlib
+import io
+import os
+import struct
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from sunnf.io.asdf._tree import MAX_NODES, Refusal
+
+MAGIC = b"\xd3BLK"
+# The magic, the length of the rest of the header, flags, the compression, the allocated, stored and true sizes, an MD5.
+_HEADER = struct.Struct(">4sHI4sQQQ16s")
+_INDEX = b"#ASDF BLOCK INDEX"
+_CHUNK = 2**22
+_CUT = "it is cut short or damaged"
+
+
+def _chunks(data: np.ndarray) -> Iterator[memoryview]:
+    return (data[start : start + _CHUNK].data for start in range(0, data.size, _CHUNK))
+
+
+def write_blocks(file: BinaryIO, blocks: Sequence[np.ndarray]) -> None:
+    """Append arrays of bytes, and their index."""
+    stopped = Event()
+
+    def checksum(data: np.ndarray) -> bytes:
+        state = hashlib.md5(usedforsecurity=False)
+        for chunk in _chunks(data):
+            if not stopped.is_set():
+                state.update(chunk)
+        return state.digest()
+
+    # MD5 is slower than a disk, so it runs meanwhile, and the headers are filled in last.
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            checksums, starts = pool.submit(lambda: [checksum(data) for data in blocks]), []
+            for data in blocks:
+                starts.append(file.tell())
+                file.write(bytes(_HEADER.size))
+                file.writelines(_chunks(data))
+            if blocks:
+                file.write(b"%s\n%%YAML 1.1\n---\n%s...\n" % (_INDEX, b"".join(b"- %d\n" % start for start in starts)))
+            os.fsync(file.fileno())
+            for start, data, md5 in zip(starts, blocks, checksums.result(), strict=True):
+                file.seek(start)
+                file.write(_HEADER.pack(MAGIC, _HEADER.size - 6, 0, b"", *[data.size] * 3, md5))
+        finally:
+            stopped.set()
+
+
+def _unpack(file: Any, compression: bytes, stored: int, data: np.ndarray) -> None:
+    """Fill ``data`` from the next ``stored`` bytes, without a second copy of either."""
+    if compression not in (b"zlib", b"bzp2"):
+        raise Refusal(f"an array is compressed as {compression!r}; expected no compression, zlib or bzp2")
+    engine: Any = zlib.decompressobj() if compression == b"zlib" else bz2.BZ2Decompressor()
+    done = 0
+    while done < data.size:
+        # zlib hands back the input that it has not used, and bz2 keeps it.
+        packed = getattr(engine, "unconsumed_tail", b"")
+        if hungry := not packed and getattr(engine, "needs_input", True):
+            stored -= len(packed := file.read(min(stored, _CHUNK)))
+        piece = engine.decompress(packed, min(data.size - done, _CHUNK))
+        if not piece and (engine.eof or (hungry and not packed)):
+            raise Refusal(f"{_CUT}: an array has {done:,} of its {data.size:,} bytes")
+        data[done : done + len(piece)] = np.frombuffer(piece, np.uint8)
+        done += len(piece)
+
+
+def read_blocks(file: Any, sizes: Mapping[int, int], length: float) -> dict[int, np.ndarray]:
+    """
+    Return the bytes of the blocks whose sizes are given, by number. The file is read forward only, as gzip needs.
+
+    ``length`` is the most bytes that the file can give.
+    """
+    found = {}
+    for number in range(MAX_NODES):
+        position, header = file.tell(), file.read(_HEADER.size)
+        if len(header) < _HEADER.size or not header.startswith(MAGIC):
+            break
+        _, header_size, _, compression, allocated, stored, size, _ = _HEADER.unpack(header)
+        if (end := position + 6 + header_size + allocated) > length or stored > allocated:
+            raise Refusal(f"{_CUT}: an array runs to byte {end:,} of {length:,}")
+        if header_size < _HEADER.size - 6:
+            raise Refusal(f"{_CUT}: an array's header has {header_size} bytes")
+        if number in sizes:
+            if size != sizes[number] or (stored != size and not any(compression)):
+                raise Refusal(f"it is damaged: an array claims {sizes[number]:,} bytes but has {stored:,}")
+            file.seek(6 + header_size - _HEADER.size, io.SEEK_CUR)
+            found[number] = data = np.empty(size, np.uint8)
+            if any(compression):
+                _unpack(file, compression, stored, data)
+            else:
+                for chunk in _chunks(data):
+                    file.readinto(chunk)
+        if file.seek(end) < end:
+            raise Refusal(f"{_CUT}: it ends inside an array")
+    if len(found) < len(sizes):
+        raise Refusal(f"{_CUT}: an array is missing")
+    index = (header + file.read(16 * MAX_NODES)).strip(b"\0")
+    if index and not (index.startswith(_INDEX) and index.endswith(b"...\n")):
+        raise Refusal(f"{_CUT}: its arrays do not end in an index")
+    return found
