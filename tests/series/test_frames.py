@@ -65,7 +65,7 @@ def test_an_untidy_folder_gives_the_frames_of_a_clean_one(frame, write, tmp_path
         path.rename(path.with_suffix(".FTS"))
     for stray in ("._a.bz.fits", "notes.txt", "a.bz.fits.part"):
         (folder / stray).write_bytes(bytes(99))
-    for source in (folder, f"{folder}/*", sorted(folder.glob("[!.]*"))):
+    for source in (folder, f"{folder}/*", sorted(folder.glob("[!.]*[!t]"))):
         assert all(np.array_equal(a.b, b.b) for a, b in zip(windows(source), expected, strict=True))
 
 

@@ -241,6 +241,15 @@ def test_other_settings_are_not_resumed(source, copy, change, word):
     assert stamps(copy) == before
 
 
+def test_input_that_was_only_rounded_otherwise_is_the_same(frame, tmp_path, monkeypatch):
+    first = solve([frame(0)], tmp_path)
+    monkeypatch.delattr(sunnf.NF2, "fit")
+    assert solve([frame(0).replace(b=frame(0).b * np.float32(1 + 2e-7))], tmp_path).paths == first.paths
+    for change in ({"b": frame(0).b * np.float32(1.001)}, {"errors": None}):
+        with pytest.raises(OutputExistsError, match="differs in: input"):
+            solve([frame(0).replace(**change)], tmp_path)
+
+
 def test_other_input_is_replaced_only_when_asked(copy, frame):
     (copy / "mine.asdf").write_text("keep me")
     other = [frame(0).replace(b=frame(50).b)]

@@ -38,6 +38,20 @@ def _change(before: Magnetogram, after: Magnetogram) -> float:
     return float(np.sqrt(np.nansum(np.sqrt(size) * square) / np.nansum(size**1.5)))
 
 
+def _alike(saved: Magnetogram, given: Magnetogram) -> bool:
+    """Return whether two magnetograms differ by no more than another machine or library may round them."""
+    slack = 1e-6 * np.nanmax(np.abs(given.b))
+    return (
+        saved.grid.same_pixels(given.grid)
+        and np.isclose(saved.grid.axes[2][0], given.grid.axes[2][0])
+        and saved.elapsed == given.elapsed
+        and all(
+            a is b if a is None or b is None else np.allclose(a, b, rtol=1e-5, atol=slack, equal_nan=True)
+            for a, b in ((saved.b, given.b), (saved.errors, given.errors), (saved.alternative, given.alternative))
+        )
+    )
+
+
 def _note(magnetogram: Magnetogram) -> str:
     placement, shape = magnetogram.grid.placement, magnetogram.provenance.get("cut_from")
     flags = placement.header.get("quality") if placement else None
@@ -64,12 +78,16 @@ class Job:
         content |= {"axes": magnetogram.grid.axes, "periodic": magnetogram.grid.periodic}
         return {"input": fingerprint(content)} | {name: str(value) for name, value in self.settings.items()}
 
-    def identity(self, name: str) -> dict[str, str] | None:
-        """Return the identity that a frame's result must have, or None if there can be no such result."""
+    def differences(self, name: str, path: Path, identity: dict[str, str]) -> list[str] | None:
+        """Return in what a saved frame differs from the one that is wanted; None if there can be no such frame."""
+        if name not in self.frames:
+            return None
         try:
-            return self._identity(self.window.read(self.frames[name])) if name in self.frames else None
+            magnetogram = self.window.read(self.frames[name])
         except FAULTS:
             return None
+        different = [key for key, value in self._identity(magnetogram).items() if identity.get(key) != value]
+        return [key for key in different if key != "input" or not _alike(load(path).boundary, magnetogram)]
 
     def _fit(self, magnetogram: Magnetogram, solver: NF2, start: NeuralField | None = None) -> NeuralField:
         grid = magnetogram.grid.replace(z=self.window.z - self.window.z[0] + magnetogram.height)

@@ -66,21 +66,21 @@ class Store:
         if not self._work.is_dir():
             raise StorageError(f"Only some of the processes can see {self.folder}. Use a disk that all nodes share.")
 
-    def survey(self, identity: Callable[[str], Mapping[str, str] | None], overwrite: bool) -> None:
+    def survey(self, differences: Callable[[str, Path, dict[str, str]], list[str] | None], overwrite: bool) -> None:
         """
         Leave only what belongs to this series: remove the rest if that was asked for, and else raise an error.
 
-        ``identity(name)`` says what a frame would be made from now; None if there is no such frame.
+        ``differences(name, file, identity)`` says how a saved frame is not the one wanted; None if none is wanted.
         """
         names = {path.stem for path in self.folder.iterdir() if _RESULT.fullmatch(path.name)}
         stale: dict[Path, str] = {}
         for name in sorted(names | {path.stem for path in self._work.glob("*.field")}):
-            found, wanted = entry(self.side(name, "field")) or entry(self.result(name)), identity(name)
-            if wanted is None:
-                reason = "is of a frame that the source lacks, or that can no longer be read"
-            elif not found:
+            path = self.side(name, "field") if entry(self.side(name, "field")) else self.result(name)
+            if not (found := entry(path)):
                 reason = "is damaged, or was not made by a series"
-            elif different := [key for key, value in wanted.items() if found["identity"].get(key) != value]:
+            elif (different := differences(name, path, found["identity"])) is None:
+                reason = "is of a frame that the source lacks, or that can no longer be read"
+            elif different:
                 reason = f"is of another series, which differs in: {', '.join(different)}"
             else:
                 continue

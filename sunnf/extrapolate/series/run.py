@@ -15,7 +15,7 @@ from sunnf._memory import out_of_memory
 from sunnf._version import __version__
 from sunnf.exceptions import InputError
 from sunnf.extrapolate._solver import choose_solver
-from sunnf.extrapolate.nf2.solver import SIDES, NF2
+from sunnf.extrapolate.nf2.solver import NF2, SIDES
 from sunnf.extrapolate.series import _report
 from sunnf.extrapolate.series._frames import find_frames
 from sunnf.extrapolate.series._job import Job
@@ -145,7 +145,7 @@ def extrapolate_series(
         job = Job(frames, window, store, solver.replace(device=ranks.device, progress=False), settings)
         if ranks.rank == 0:
             stack.enter_context(store.lock())
-            store.survey(job.identity, overwrite)
+            store.survey(job.differences, overwrite)
         wait()
         store.require_shared()
         _fit_all(job, ranks, wait, overwrite, solver.progress)

@@ -95,7 +95,7 @@ class Cache:
         needed, free = 12.0 * (nz + 10) * ny * nx * len(self.snapshots), shutil.disk_usage(self.folder).free
         if needed > free:
             raise StorageError(
-                f"The training set needs {needed / 1e9:,.1f} GB in {self.folder}, which has {free / 1e9:.1f} GB free. "
+                f"The training set needs {needed / 1e9:.3g} GB in {self.folder}, which has {free / 1e9:.3g} GB free. "
                 + _MORE_ROOM
             )
         for snapshot in self._share(run.snapshots, "Reading the run", progress):
