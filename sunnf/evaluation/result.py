@@ -28,13 +28,15 @@ _FIGURES = {
     "figure7_angles.png": ("plot_orientation",),
     "errors_by_height.png": ("plot_errors_by_height",),
 }
+# This file exists while the others take their names. What a stop leaves then is no result, and may be replaced.
+_UNFINISHED = ".unfinished-evaluation"
 
 
 def check_folder(folder: PathLike, *, overwrite: bool = False) -> Path:
     """Make a folder, and raise an error unless `Evaluation.write` can fill it. Call this before long work."""
     target = make_folder(folder)
     for name in (*_TABLES, *_FIGURES):
-        check_output(target / name, overwrite=overwrite)
+        check_output(target / name, overwrite=overwrite or (target / _UNFINISHED).exists())
     return target
 
 
@@ -90,6 +92,7 @@ class Evaluation:
         from sunnf.visualization import evaluation as pictures
 
         target = check_folder(folder, overwrite=overwrite)
+        overwrite = overwrite or (target / _UNFINISHED).exists()
         with ExitStack() as staged:
             for file_name, name in _TABLES.items():
                 temporary = staged.enter_context(atomic_write(target / file_name, overwrite=overwrite))
@@ -101,6 +104,8 @@ class Evaluation:
                     figure.savefig(staged.enter_context(atomic_write(target / file_name, overwrite=overwrite)), dpi=110)
                 finally:
                     plt.close(figure)
+            (check_folder(target, overwrite=overwrite) / _UNFINISHED).touch()
+        (target / _UNFINISHED).unlink(missing_ok=True)
         return [target / file_name for file_name in (*_TABLES, *_FIGURES)]
 
     def __repr__(self) -> str:

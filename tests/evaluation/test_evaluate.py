@@ -197,7 +197,11 @@ def test_a_write_that_is_stopped_leaves_nothing_in_the_way(result, tmp_path, mon
         with pytest.raises(raised):
             result.write(tmp_path)
     assert not list(tmp_path.iterdir())
-    assert len(result.write(tmp_path)) == 5
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", lambda _: any(tmp_path.glob("*.ecsv")) and fail())
+        with pytest.raises(raised):
+            result.write(tmp_path)
+    assert sorted(result.write(tmp_path)) == sorted(tmp_path.iterdir())
 
 
 def test_running_out_of_memory_says_what_to_change(run):
