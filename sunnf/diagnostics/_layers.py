@@ -1,42 +1,20 @@
-"""What the diagnostics share: the check of their argument, and the forms of their results."""
+"""Statistics over the layers of a cube, and the maps and tables that hold them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import astropy.units as u
 import numpy as np
 
-from sunnf._memory import out_of_memory
 from sunnf.cube import FieldCube
 from sunnf.derived import norm
-from sunnf.exceptions import InputTypeError
 from sunnf.magnetogram import Magnetogram
-from sunnf.spherical.shell import FieldShell
 
 if TYPE_CHECKING:
     from astropy.table import QTable
     from sunpy.map import GenericMap
-
-
-def require_cube(cube: object, purpose: str) -> None:
-    """Raise an error that names ``purpose`` unless this is a `~sunnf.FieldCube`."""
-    if not isinstance(cube, FieldCube):
-        advice = "Open a file with sunnf.load, or extrapolate a magnetogram."
-        if isinstance(cube, FieldShell):
-            advice = "It is not available in a shell."
-        elif hasattr(cube, "evaluate"):
-            advice = "Take a cube from its sample()."
-        raise InputTypeError(f"{purpose} needs a FieldCube, but got a {type(cube).__name__}. {advice}")
-
-
-@contextmanager
-def diagnostic(what: str) -> Iterator[None]:
-    """Decorate work on a field. Infinite values spread as quietly as NaN, and a failed allocation is explained."""
-    with out_of_memory(what, "Crop or rebin the field."), np.errstate(invalid="ignore"):
-        yield
 
 
 def map_of(

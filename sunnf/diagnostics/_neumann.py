@@ -16,7 +16,7 @@ from scipy.linalg import eigh
 
 from sunnf._memory import require_memory
 from sunnf.cube import FieldCube
-from sunnf.diagnostics._layers import require_cube
+from sunnf.diagnostics.checks import require_cube
 from sunnf.exceptions import InputError
 from sunnf.grid import Grid
 

@@ -13,7 +13,8 @@ from sunnf import _units
 from sunnf._layerwise import collect
 from sunnf.cube import FieldCube
 from sunnf.derived import cross, direction, dot, norm
-from sunnf.diagnostics._layers import circular_mean, diagnostic, map_of, mean, require_cube, table_by_height
+from sunnf.diagnostics._layers import circular_mean, map_of, mean, table_by_height
+from sunnf.diagnostics.checks import diagnostic, require_cube
 from sunnf.exceptions import InputError
 from sunnf.fourier import FourierField
 from sunnf.magnetogram import Magnetogram

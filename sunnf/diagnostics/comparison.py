@@ -9,7 +9,7 @@ import numpy as np
 from sunnf._layerwise import total
 from sunnf.cube import FieldCube
 from sunnf.derived import dot, norm
-from sunnf.diagnostics._layers import diagnostic, require_cube
+from sunnf.diagnostics.checks import diagnostic, require_cube
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.grid import Grid
 from sunnf.resample import resample_layers

@@ -10,7 +10,8 @@ from astropy.table import QTable
 from sunnf import derived
 from sunnf._layerwise import collect, total
 from sunnf.cube import FieldCube
-from sunnf.diagnostics._layers import circular_mean, diagnostic, require_cube, table_by_height
+from sunnf.diagnostics._layers import circular_mean, table_by_height
+from sunnf.diagnostics.checks import diagnostic, require_cube
 from sunnf.differences import curl
 
 __all__ = ["current_density", "lorentz_force", "profile"]

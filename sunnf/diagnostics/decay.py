@@ -13,7 +13,8 @@ from sunnf import _units
 from sunnf._layerwise import collect
 from sunnf.cube import FieldCube
 from sunnf.derived import norm
-from sunnf.diagnostics._layers import diagnostic, map_of, require_cube
+from sunnf.diagnostics._layers import map_of
+from sunnf.diagnostics.checks import diagnostic, require_cube
 from sunnf.diagnostics.energetics import potential_field
 from sunnf.differences import vertical_derivative
 from sunnf.exceptions import InputError

@@ -10,8 +10,9 @@ import numpy as np
 
 from sunnf.cube import FieldCube
 from sunnf.derived import dot
-from sunnf.diagnostics._layers import diagnostic, map_of
+from sunnf.diagnostics._layers import map_of
 from sunnf.diagnostics._neumann import Modes, Weights, box_modes, box_weights, require_volume, solve
+from sunnf.diagnostics.checks import diagnostic
 from sunnf.differences import divergence
 from sunnf.grid import Grid
 from sunnf.spherical.shell import FieldShell

@@ -7,8 +7,8 @@ import astropy.units as u
 import numpy as np
 
 from sunnf.cube import FieldCube
-from sunnf.diagnostics._layers import diagnostic
 from sunnf.diagnostics._neumann import Modes, box_modes, box_weights, integrals_to_top, require_volume, solve
+from sunnf.diagnostics.checks import diagnostic
 from sunnf.exceptions import ValidityWarning
 from sunnf.grid import Grid
 

@@ -11,7 +11,7 @@ from sunnf._axes import TOLERANCE
 from sunnf._layerwise import total
 from sunnf.cube import FieldCube
 from sunnf.derived import cross, norm
-from sunnf.diagnostics._layers import diagnostic, require_cube
+from sunnf.diagnostics.checks import diagnostic, require_cube
 from sunnf.diagnostics.energetics import energy
 from sunnf.diagnostics.scores import Quality
 from sunnf.differences import curl_and_divergence

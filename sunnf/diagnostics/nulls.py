@@ -1,14 +1,17 @@
 """Null points: where the field vanishes, and how it is arranged around them."""
 
+from collections.abc import Iterator
+
 import astropy.units as u
 import numpy as np
 from astropy.table import QTable
 from scipy.spatial import KDTree
 
 from sunnf.cube import FieldCube
+from sunnf.diagnostics.checks import diagnostic
 from sunnf.fieldlines._box import confine, periods, wrap
-from sunnf.fieldlines._mesh import Mesh, pack_box, sample
-from sunnf.fieldlines._threads import batches, in_threads
+from sunnf.fieldlines._mesh import Mesh, box_mesh, sample
+from sunnf.fieldlines._threads import in_threads
 from sunnf.fieldlines.tracing import as_cube
 from sunnf.grid import Grid
 
@@ -20,11 +23,12 @@ _STARTS = np.array([[0.5, 0.5, 0.5], [0.2, 0.2, 0.2], [0.8, 0.8, 0.2], [0.8, 0.2
 _CONVERGED, _SAME = 1e-4, 1e-2
 #: A gradient whose determinant is below this fraction of its norm cubed belongs to a line or a sheet of zeros.
 _SINGULAR = 1e-6
+_BATCH = 2048
 
 
-def _suspects(cube: FieldCube) -> np.ndarray:
-    """Return the (n, 3) x, y and z indices of the cells over whose corners every component reaches zero."""
-    found, lower = [], None
+def _suspects(cube: FieldCube) -> Iterator[np.ndarray]:
+    """Yield batches of the (n, 3) x, y and z indices of the cells over whose corners every component reaches zero."""
+    lower = None
     padding = [(0, int(period > 0)) for period in periods(cube.grid)[1::-1]]
     for k, layer in enumerate(cube.b.value.swapaxes(0, 1)):
         # One bit for each component that is not positive, one for each that is not negative, one if any is not zero.
@@ -33,9 +37,9 @@ def _suspects(cube: FieldCube) -> np.ndarray:
         upper = bits[:-1, :-1] | bits[:-1, 1:] | bits[1:, :-1] | bits[1:, 1:]
         if lower is not None:
             rows, columns = np.nonzero(lower | upper == 127)
-            found.append(np.stack([columns, rows, np.full(rows.size, k - 1)], axis=1))
+            cells = np.stack([columns, rows, np.full(rows.size, k - 1)], axis=1)
+            yield from (cells[start : start + _BATCH] for start in range(0, len(cells), _BATCH))
         lower = upper
-    return np.concatenate(found)
 
 
 def _roots(mesh: Mesh, grid: Grid, cells: np.ndarray) -> np.ndarray:
@@ -56,6 +60,8 @@ def _roots(mesh: Mesh, grid: Grid, cells: np.ndarray) -> np.ndarray:
         points = points - step / np.maximum(2 * size, 1)[:, None]
         roots.append(points[size < _CONVERGED])
         going = (size >= _CONVERGED) & (np.abs(points - centres) < 1.5 * widths).all(axis=1)
+        if not going.any():
+            break
         points, centres, widths = points[going], centres[going], widths[going]
     return np.concatenate(roots)
 
@@ -75,6 +81,7 @@ def _distinct(points: np.ndarray, grid: Grid) -> np.ndarray:
     return points[np.lexsort(points.T)]
 
 
+@diagnostic("The search for nulls")
 def null_points(cube: FieldCube) -> QTable:
     """
     Return the isolated points at which the field vanishes, from the lowest to the highest.
@@ -110,8 +117,8 @@ def null_points(cube: FieldCube) -> QTable:
     (<Quantity 10. Mm>, 'positive')
     """
     cube = as_cube(cube)
-    mesh, cells = pack_box(cube.b.value, cube.grid, cubic=True), _suspects(cube)
-    roots = in_threads(lambda batch: _roots(mesh, cube.grid, cells[batch]), batches(len(cells), 4096))
+    mesh = box_mesh(cube.b.value, cube.grid, cubic=True)
+    roots = in_threads(lambda cells: _roots(mesh, cube.grid, cells), _suspects(cube))
     points = _distinct(np.concatenate([np.empty((0, 3)), *roots]), cube.grid)
     gradient = sample(mesh, points)[1]
     values, vectors = np.linalg.eig(gradient)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import astropy.units as u
@@ -11,13 +13,15 @@ import numpy as np
 from sunnf import _units
 from sunnf._memory import require_memory
 from sunnf.cube import FieldCube
+from sunnf.diagnostics.checks import diagnostic
 from sunnf.exceptions import InputError
-from sunnf.fieldlines.seeds import box_points
+from sunnf.fieldlines.seeds import box_points, moved
 from sunnf.fieldlines.status import Connectivity, Status, classify
 from sunnf.fieldlines.tracing import Tracer, as_cube
 from sunnf.grid import Grid
+from sunnf.spherical.grid import ShellGrid
 from sunnf.spherical.shell import FieldShell
-from sunnf.spherical.vectors import to_position
+from sunnf.spherical.vectors import from_position, to_cartesian, to_position
 
 if TYPE_CHECKING:
     from sunpy.map import GenericMap
@@ -29,7 +33,7 @@ def _refined(grid: Grid, factor: int, height: u.Quantity) -> Grid:
     """Return one layer with ``factor`` times as many intervals, so that the cube's own nodes are among its pixels."""
     factor = _units.count(factor, "refine")
     sizes = [1 if n == 1 else n * factor if grid.periodic else (n - 1) * factor + 1 for n in grid.shape[:0:-1]]
-    require_memory(64.0 * sizes[0] * sizes[1], f"A map of {sizes[0]}x{sizes[1]} pixels", "Refine it less.")
+    require_memory(16.0 * sizes[0] * sizes[1], f"A map of {sizes[0]}x{sizes[1]} pixels", "Refine it less.")
     grid.layers_at(height)
     x, y = (
         np.interp(np.arange(size) / factor, np.arange(axis.size + 1), np.append(axis, axis[-1] + step)) << u.Mm
@@ -38,26 +42,23 @@ def _refined(grid: Grid, factor: int, height: u.Quantity) -> Grid:
     return grid.replace(x=x, y=y, z=height)
 
 
-def _on_grid(tracer: Tracer, grid: Grid, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    values = np.empty(grid.shape)
-    for k, level in enumerate(grid.z):
-        values[k].flat = tracer.measure(grid.replace(z=level).points().value.reshape(-1, 3), reduce)
-    return values
+def _nodes(grid: Grid | ShellGrid, batch: slice) -> np.ndarray:
+    """Return the bare (n, 3) points of a run of a grid's nodes."""
+    index = np.unravel_index(np.arange(batch.start, batch.stop), grid.shape)[::-1]
+    places = [axis[i] for axis, i in zip(grid.axes, index, strict=True)]
+    return to_position(*places) if isinstance(grid, ShellGrid) else np.stack(places, axis=1)
 
 
-def _in_shell(
-    shell: FieldShell, height: u.Quantity | None, refine: int, measure: Callable[[np.ndarray], u.Quantity], name: str
-) -> GenericMap:
-    """Return a Carrington map of what ``measure`` gives for (n, 3) points at a height above the surface."""
-    grid = shell.grid
-    if refine != 1:
-        raise InputError("In a shell, maps have the field's own pixels. For other places, give a SkyCoord as at=.")
+def _sphere(grid: ShellGrid, factor: int, height: u.Quantity | None) -> ShellGrid:
+    """Return the layer of a shell at a height above the surface."""
+    if factor != 1:
+        raise InputError("In a shell, maps have the field's own pixels. For others, give a ShellGrid as at=.")
     radius = grid.radius[0] if height is None else grid.solar_radius + _units.scalar(height, u.Mm, "height") * u.Mm
     grid.layers_at(radius)
-    values = measure(to_position(*grid.angles, radius.value).reshape(-1, 3)).reshape(grid.shape[1:])
-    return grid.map(values, name, radius=radius, synthetic=bool(shell.provenance.get("synthetic")))
+    return grid.replace(radius=radius)
 
 
+@diagnostic("Following these lines")
 def _measure(
     field: FieldCube | FieldShell,
     at: Any,
@@ -69,38 +70,53 @@ def _measure(
     **settings: Any,
 ) -> GenericMap | u.Quantity:
     """Return ``reduce`` of the lines through a layer as a map, or of those through a grid or points as an array."""
-    cube = field if isinstance(field, FieldShell) and not settings.get("deform") else as_cube(field)
+    field = field if isinstance(field, FieldShell) else as_cube(field)
+    tracer = Tracer(field, **settings)
+
+    def on_nodes(grid: Grid | ShellGrid) -> u.Quantity:
+        values = tracer.measure(lambda batch: moved(_nodes(grid, batch), grid, field.grid), prod(grid.shape), reduce)
+        return values.reshape(grid.shape) << unit
+
     if at is None:
-        if isinstance(cube, FieldShell):
-            return _in_shell(
-                cube, height, refine, lambda xyz: Tracer(cube, **settings).measure(xyz, reduce) << unit, name
-            )
-        height = cube.grid.z[0] if height is None else height
-        layer = _refined(cube.grid, refine, height)
-        values = _on_grid(Tracer(cube, **settings), layer, reduce)[0]
-        return layer.map(values << unit, name, elapsed=cube.elapsed, synthetic=bool(cube.provenance.get("synthetic")))
+        synthetic = bool(field.provenance.get("synthetic"))
+        if isinstance(field, FieldShell):
+            sphere = _sphere(field.grid, refine, height)
+            return sphere.map(on_nodes(sphere)[0], name, synthetic=synthetic)
+        layer = _refined(field.grid, refine, field.grid.z[0] if height is None else height)
+        return layer.map(on_nodes(layer)[0], name, elapsed=field.elapsed, synthetic=synthetic)
     if height is not None or refine != 1:
         raise InputError("height= and refine= describe a map, and at= names the points instead. Give one or the other.")
-    if isinstance(at, Grid):
-        require_memory(8.0 * np.prod(at.shape, dtype=float), f"A result of shape {at.shape}", "Use a coarser grid.")
-        return _on_grid(Tracer(cube, **settings), at, reduce) << unit
-    points = box_points(at, cube.grid)
-    return Tracer(cube, **settings).measure(points.reshape(-1, 3), reduce).reshape(points.shape[:-1]) << unit
+    if isinstance(at, Grid | ShellGrid):
+        return on_nodes(at)
+    if isinstance(at, u.Quantity) and at.isscalar:
+        raise InputError(f"at is {at}; expected points of shape (..., 3). For a map at that height, give height=.")
+    points = box_points(at, field.grid)
+    flat = points.reshape(-1, 3)
+    return tracer.measure(flat.__getitem__, len(flat), reduce).reshape(points.shape[:-1]) << unit
 
 
 def _if_finished(ends: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.where((ends["status"] <= Status.TOP).all(axis=1), values, np.nan)
 
 
-def _squashing(ends: np.ndarray, perpendicular: bool) -> np.ndarray:
+def _normals(ends: np.ndarray, in_shell: bool) -> np.ndarray:
+    """Return unit vectors across the faces on which lines end."""
+    axes = np.eye(3)[np.minimum(ends["status"] // 2, 2)]
+    if not in_shell:
+        return axes
+    # A shell's axes point along phi, theta and r.
+    return np.moveaxis(to_cartesian(np.moveaxis(axes, -1, 0)[::-1], *from_position(ends["point"])[:2]), 0, -1)
+
+
+def _squashing(ends: np.ndarray, perpendicular: bool, in_shell: bool) -> np.ndarray:
     """Return Q from two displacements that were carried to both ends, and arrive perpendicular to the line."""
     first, second, along = ends["u"], ends["v"], ends["direction"]
     with np.errstate(all="ignore"):
         if not perpendicular:
             # Slide each along the line until it lies in the face.
-            normal = np.minimum(ends["status"] // 2, 2)[..., None]
-            along = along / np.take_along_axis(along, normal, axis=-1)
-            first, second = (d - along * np.take_along_axis(d, normal, axis=-1) for d in (first, second))
+            normal = _normals(ends, in_shell)
+            along = along / np.vecdot(along, normal)[..., None]
+            first, second = (d - along * np.vecdot(d, normal)[..., None] for d in (first, second))
         # At each end, the pair is (a, 0) and (b, c) in some orthonormal frame. The mapping is then triangular too.
         a = np.linalg.norm(first, axis=-1)
         b, c = (first * second).sum(axis=-1) / a, np.linalg.norm(np.cross(first, second), axis=-1) / a
@@ -110,7 +126,7 @@ def _squashing(ends: np.ndarray, perpendicular: bool) -> np.ndarray:
 
 
 def squashing_factor(
-    cube: FieldCube,
+    cube: FieldCube | FieldShell,
     at: Any = None,
     *,
     height: u.Quantity | None = None,
@@ -127,12 +143,12 @@ def squashing_factor(
 
     Parameters
     ----------
-    cube : `~sunnf.FieldCube`
+    cube : `~sunnf.FieldCube` or `~sunnf.FieldShell`
         The field. It is interpolated with cubics.
     at : `~astropy.units.Quantity`, `~astropy.coordinates.SkyCoord` or `~sunnf.Grid`, optional
         Instead of a map: points of shape (..., 3), such as a `~sunnf.fieldlines.vertical_cut`, or a grid for a volume.
     height : `~astropy.units.Quantity`, optional
-        The height of the map. By default the bottom face.
+        The height of the map; in a shell, above the surface. By default the bottom face.
     refine : int
         The map has this many pixels for each interval between the cube's nodes.
     perpendicular : bool
@@ -163,11 +179,12 @@ def squashing_factor(
     """
     name = "q_perp" if perpendicular else "q"
     settings = {"step": step, "max_length": max_length, "interpolation": "cubic", "deform": True}
-    return _measure(cube, at, height, refine, name, u.one, lambda ends: _squashing(ends, perpendicular), **settings)
+    reduce = partial(_squashing, perpendicular=perpendicular, in_shell=isinstance(cube, FieldShell))
+    return _measure(cube, at, height, refine, name, u.one, reduce, **settings)
 
 
 def twist(
-    cube: FieldCube,
+    cube: FieldCube | FieldShell,
     at: Any = None,
     *,
     height: u.Quantity | None = None,

@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from sunnf.grid import TOLERANCE, Grid
+from sunnf._axes import TOLERANCE
+from sunnf.grid import Grid
 from sunnf.spherical.grid import ShellGrid
+
+_LARGEST = float(np.finfo(float).max)
 
 
 def periods(grid: Grid) -> tuple[float, ...]:
@@ -32,11 +35,11 @@ def wrap(points: np.ndarray, grid: Grid | ShellGrid) -> np.ndarray:
 def confine(points: np.ndarray, grid: Grid) -> np.ndarray:
     """Return (n, 3) points with those that miss the box by rounding put on its face, and those outside it as NaN."""
     confined = np.array(points, np.float64, order="C")
-    inside = np.isfinite(confined).all(axis=1)
     for values, axis, period in zip(confined.T, grid.axes, periods(grid), strict=True):
-        if not period:
-            below, above = TOLERANCE * np.diff(axis)[[0, -1]]
-            inside &= (values >= axis[0] - below) & (values <= axis[-1] + above)
-            np.clip(values, axis[0], axis[-1], out=values)
-    confined[~inside] = np.nan
+        low, high = (-_LARGEST, _LARGEST) if period else axis[[0, -1]]
+        if not low <= values.min(initial=high) <= values.max(initial=high) <= high:
+            below, above = (0, 0) if period else TOLERANCE * np.diff(axis)[[0, -1]]
+            outside = ~((values >= low - below) & (values <= high + above))
+            np.clip(values, low, high, out=values)
+            confined[outside] = np.nan
     return confined

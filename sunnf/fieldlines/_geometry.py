@@ -13,6 +13,9 @@ from numba.extending import overload
 from sunnf._simd import dot, inline, vector
 from sunnf.fieldlines._mesh import Mesh
 
+#: The gradient is taken no nearer to a pole than this, in radians, since it divides by that distance.
+_POLAR = 1e-3
+
 
 class ShellMesh(Mesh):
     """A mesh of Cartesian components on longitude, latitude and radius."""
@@ -81,6 +84,27 @@ def rates(mesh: Mesh, point: Any, direction: Any, converging: bool) -> Any:
     radius = level(mesh, point)
     across = max(np.sqrt(point[0] ** 2 + point[1] ** 2), 1e-12 * radius) if converging else radius
     return local(mesh, point, direction) * vector(1 / across, 1 / radius, 1.0, 0.0)
+
+
+@inline
+def off_pole(mesh: Mesh, place: Any) -> Any:
+    """Return coordinates at which `gradient` can be taken."""
+    if not _is_shell(mesh):
+        return place
+    return vector(place[0], min(max(place[1], _POLAR - np.pi / 2), np.pi / 2 - _POLAR), place[2], 0.0)
+
+
+@inline
+def gradient(mesh: Mesh, point: Any, first: Any, second: Any, third: Any) -> tuple[Any, Any, Any]:
+    """Turn a field's derivatives along the three axes, at or `off_pole` by a point, into those along x, y and z."""
+    if not _is_shell(mesh):
+        return first, second, third
+    x, y, z, radius = point[0], point[1], point[2], level(mesh, point)
+    across = np.sqrt(x * x + y * y)
+    cos, sin = (x / across, y / across) if across > 0 else (np.copysign(1.0, x), 0.0)
+    west, north = first * (1 / max(across, _POLAR * radius)), second * (1 / radius)
+    out = third * (across / radius) - north * (z / radius)
+    return out * cos - west * sin, out * sin + west * cos, third * (z / radius) + north * (across / radius)
 
 
 @inline

@@ -15,7 +15,7 @@ import numba
 import numpy as np
 
 from sunnf._simd import KERNEL, dot, inline, load4, store, vector
-from sunnf.fieldlines._geometry import climb, coordinates, level, local, rates, set_coordinate
+from sunnf.fieldlines._geometry import climb, coordinates, gradient, level, local, off_pole, rates, set_coordinate
 from sunnf.fieldlines._mesh import PLACE, Mesh, interpolate, locate
 from sunnf.fieldlines.status import Status
 
@@ -61,6 +61,8 @@ class Rules(NamedTuple):
     max_length: float
     max_attempts: int
     deform: bool
+    #: One number. While the kernel runs, it gives up once it has reached more points than this.
+    allowance: np.ndarray
 
 
 @inline
@@ -75,7 +77,7 @@ def _stage_state(work: np.ndarray, at: int, stage: int, h: float) -> Any:
 
 @inline
 def _deform(work: np.ndarray, at: int, stage: int, lane: Any, unit: Any, inverse: float) -> None:
-    """Take the slopes of the displacements and of alpha's integral, given B / abs(B) and 1 / abs(B). Cartesian only."""
+    """Take the slopes of the displacements and of alpha's integral, given B / abs(B) and 1 / abs(B)."""
     u, v = _stage_state(work, at + 4, stage, lane.step), _stage_state(work, at + 8, stage, lane.step)
     if stage == 3:
         if lane.step == 0:
@@ -95,11 +97,12 @@ def _deform(work: np.ndarray, at: int, stage: int, lane: Any, unit: Any, inverse
 
 
 @inline
-def _aim(mesh: Mesh, work: np.ndarray, at: int, stage: int, lane: Any) -> None:
+def _aim(mesh: Mesh, deform: bool, work: np.ndarray, at: int, stage: int, lane: Any) -> None:
     """Find where a stage takes its slope."""
     point = _stage_state(work, at, stage, lane.step)
     store(work, at + _TRIAL, point)
-    locate(mesh, coordinates(mesh, point), lane)
+    place = coordinates(mesh, point)
+    locate(mesh, off_pole(mesh, place) if deform else place, lane)
 
 
 @inline
@@ -108,6 +111,7 @@ def _fetch(mesh: Mesh, deform: bool, work: np.ndarray, at: int, lane: Any) -> No
     b, dx, dy, dz = interpolate(mesh, lane)
     store(work, at + _NEW_FIELD, b)
     if deform:
+        dx, dy, dz = gradient(mesh, load4(work, at + _TRIAL), dx, dy, dz)
         store(work, at + _GRADIENT, dx)
         store(work, at + _GRADIENT + 4, dy)
         store(work, at + _GRADIENT + 8, dz)
@@ -234,7 +238,7 @@ def _integrate(
     mesh: Mesh, rules: Rules, seeds: np.ndarray, ends: np.ndarray, log: np.ndarray, lanes: np.ndarray, work: np.ndarray
 ) -> int:
     begun = finished = logged = 0
-    while finished < len(ends):
+    while finished < len(ends) and logged <= rules.allowance[0]:
         for i in range(_LANES):
             if lanes[i].half < 0 and begun < len(ends):
                 _begin(mesh, work, i * _STRIDE, lanes[i], seeds, begun)
@@ -243,7 +247,7 @@ def _integrate(
         for stage in range(4):
             for i in range(_LANES):
                 if lanes[i].half >= 0:
-                    _aim(mesh, work, i * _STRIDE, stage, lanes[i])
+                    _aim(mesh, rules.deform, work, i * _STRIDE, stage, lanes[i])
             for i in range(_LANES):
                 if lanes[i].half >= 0:
                     _fetch(mesh, rules.deform, work, i * _STRIDE, lanes[i])
@@ -272,7 +276,7 @@ def integrate(mesh: Mesh, rules: Rules, seeds: np.ndarray, room: int = 0) -> tup
     Follow the lines through (n, 3) seeds, each of which is in the box or NaN.
 
     Return their upstream and downstream `END` records, shape (n, 2), and a log of the first ``room`` points that were
-    reached: rows of x, y, z and the index of the half-line.
+    reached: rows of x, y, z and the index of the half-line. Beyond ``rules.allowance`` it raises MemoryError.
     """
     ends, log, lanes = np.empty((len(seeds), 2), END), np.empty((room, 4)), np.empty(_LANES, _LANE)
     lanes["half"] = -1
@@ -280,6 +284,8 @@ def integrate(mesh: Mesh, rules: Rules, seeds: np.ndarray, room: int = 0) -> tup
     # Aligned, no vector straddles two cache lines.
     work = work[-work.ctypes.data % 32 // 8 :]
     logged = _integrate(mesh, rules, seeds, ends.reshape(-1), log, lanes, work)
+    if logged > rules.allowance[0]:
+        raise MemoryError
     log.resize((min(logged, room), 4), refcheck=False)
     ends[np.isnan(seeds[:, 0])] = (*[np.nan] * 7, 0, _OUTSIDE)
     return ends, log

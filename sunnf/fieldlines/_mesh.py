@@ -2,7 +2,8 @@
 A field between its nodes: linear or cubic interpolation on three axes, each of which may be uneven or periodic.
 
 The cubic is the Hermite spline whose slopes on the nodes are second-order differences (third-order on the faces), so
-its gradient is continuous. Nothing here depends on what the three coordinates mean.
+its gradient is continuous. The field is read where it lies, without a copy. Nothing here depends on what the three
+coordinates mean.
 """
 
 from typing import Any, NamedTuple
@@ -10,11 +11,10 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from sunnf._memory import require_memory
-from sunnf._simd import KERNEL, inline, load4, load8, load16, store, triple, vector, widen
+from sunnf._simd import KERNEL, inline, load4, vector, widen
 from sunnf.exceptions import InputError
 from sunnf.fieldlines._box import periods
-from sunnf.fieldlines._threads import batches, in_threads
+from sunnf.fieldlines._runs import column, runs_of_four, runs_of_two
 from sunnf.grid import Grid
 
 #: A row of `Mesh.axes`. A periodic axis has its faces at infinity, and any other has a period of zero.
@@ -22,22 +22,32 @@ _AXIS = np.dtype(
     [(name, "f8") for name in ("low", "high", "origin", "period", "frequency", "bins_per_unit", "last_bin")]
     + [(name, "i8") for name in ("first_bin", "even")]
 )
-#: A row of `Mesh.cells`. ``offset`` is this axis's share of the index in `Mesh.values` at which the stencil starts.
-_CELL = np.dtype([("left", "f8"), ("right", "f8"), ("inverse_width", "f8"), ("offset", "i8")])
+#: A row of `Mesh.cells`. Along y and z, ``a`` to ``d`` are the stencil's shares of the number of a row of the field.
+#: Along x, ``a`` is the column at which the stencil starts: in `Mesh.seam` if ``on_seam``, else in `Mesh.values`.
+_CELL = np.dtype(
+    [(name, "f8") for name in ("left", "right", "inverse_width")] + [(name, "i8") for name in (*"abcd", "on_seam")]
+)
 #: Where a point lies: for each axis, its row in `Mesh.cells` and the fraction of that cell.
 PLACE = np.dtype([(name, "u8") for name in "ijk"] + [(name, "f8") for name in ("tx", "ty", "tz")])
 #: The guide stops refining for a cell that is this many times thinner than the mean.
 _THINNEST = 32
 
 
-class Mesh(NamedTuple):
-    """A vector field laid out for the kernels. `pack` makes one."""
+class Block(NamedTuple):
+    """A (component, z, y, x) array."""
 
-    #: The field as a flat (z, y, x, component) array, with ghost nodes on periodic axes.
-    values: np.ndarray
-    #: The distances in ``values`` between rows and between layers.
+    flat: np.ndarray
+    #: The distances in ``flat`` between rows and between components.
     row: int
-    layer: int
+    component: int
+
+
+class Mesh(NamedTuple):
+    """A vector field described for the kernels. `describe` makes one."""
+
+    values: Block
+    #: Copies of the columns of those stencils along x whose nodes do not follow each other, as across a period's end.
+    seam: Block
     axes: np.ndarray
     #: For each of an axis's even bins, the row in ``cells`` of the cell in which the bin begins.
     guide: np.ndarray
@@ -70,36 +80,24 @@ def _guide(edges: np.ndarray) -> np.ndarray:
     return np.searchsorted(edges, np.linspace(edges[0], edges[-1], bins, endpoint=False), "right") - 1
 
 
-def _interleave(b: np.ndarray, ghosts: list[int]) -> tuple[np.ndarray, list[int]]:
-    """Return `Mesh.values` and its strides along x, y and z. ``ghosts`` counts the nodes before each axis's first."""
-    sizes = b.shape[:0:-1]
-    nx, ny, nz = (n + 3 if ghost else max(n, 4) for n, ghost in zip(sizes, ghosts, strict=True))
-    require_memory(3.0 * nx * ny * nz * b.itemsize, "A working copy of the field", "Crop or rebin the cube.")
-    # The widest load reads four values past its stencil.
-    values = np.zeros(3 * nx * ny * nz + 4, b.dtype)
-    box = values[:-4].reshape(nz, ny, nx, 3)
-    inner = box[*(slice(ghost, ghost + n) for n, ghost in zip(sizes[::-1], ghosts[::-1], strict=True))]
-
-    def copy(layers: slice) -> None:
-        for component in range(3):
-            inner[layers, :, :, component] = b[component, layers]
-
-    list(in_threads(copy, batches(sizes[2], 1 + 30_000 // (nx * ny))))
-    for axis, n in enumerate(sizes):
-        if ghosts[axis]:
-            planes = np.moveaxis(box, 2 - axis, 0)
-            for ghost in (0, n + 1, n + 2):
-                planes[ghost] = planes[1 + (ghost - 1) % n]
-    return values, [3, 3 * nx, 3 * nx * ny]
+def _block(b: np.ndarray) -> Block:
+    flat = np.ascontiguousarray(b).reshape(-1)
+    # numba would compile the kernels once for arrays that can be written, and again for others.
+    flat.flags.writeable = False
+    return Block(flat, b.shape[-1], b[0].size if len(b) == 3 else 0)
 
 
-def pack(b: np.ndarray, axes: tuple[np.ndarray, ...], repeats: tuple[float, ...], cubic: bool) -> Mesh:
-    """Lay out a (3, nz, ny, nx) field on its x, y and z axes. An axis that does not repeat has a period of zero."""
-    ghosts = [int(period > 0) for period in repeats]
-    values, strides = _interleave(b, ghosts)
+def describe(b: np.ndarray, axes: tuple[np.ndarray, ...], repeats: tuple[float, ...], cubic: bool) -> Mesh:
+    """
+    Return the mesh of a (3, nz, ny, nx) field on its x, y and z axes. A (1, nz, ny, nx) one gives each component.
+
+    An axis that does not repeat has a period of zero.
+    """
     records, guides, tables, weights = [], [], [], []
     first_bin = first_cell = 0
-    for nodes, period, ghost, stride in zip(axes, repeats, ghosts, strides, strict=True):
+    for direction, (nodes, period) in enumerate(zip(axes, repeats, strict=True)):
+        # A periodic axis gains a ghost node before its first, and two after its last.
+        ghost, index = int(period > 0), np.arange(nodes.size)
         low, high = (-np.inf, np.inf) if ghost else nodes[[0, -1]]
         cells = np.arange(nodes.size - 1 + ghost) + ghost
         if ghost:
@@ -107,11 +105,17 @@ def pack(b: np.ndarray, axes: tuple[np.ndarray, ...], repeats: tuple[float, ...]
             nodes = nodes[index] + turns * period
         edges = nodes[cells[0] : cells[-1] + 2]
         starts = np.clip(cells - 1, 0, max(nodes.size - 4, 0))
-        table = np.empty(cells.size, _CELL)
+        table = np.zeros(cells.size, _CELL)
         table["left"], table["inverse_width"] = edges[:-1], 1 / np.diff(edges)
         # No position compares as beyond NaN, so the search always stops at the last cell.
         table["right"] = np.append(edges[1:-1], np.nan)
-        table["offset"] = stride * (starts if cubic else cells)
+        stencils = index.take(starts[:, None] + np.arange(4) if cubic else cells[:, None] + np.arange(2), mode="clip")
+        for name, node in zip("abcd", stencils.T, strict=False):
+            table[name] = node * (b.shape[2] if direction == 2 else 1)
+        if direction == 0:
+            table["on_seam"] = broken = (np.diff(stencils) != 1).any(axis=1)
+            table["a"][broken] = stencils.shape[1] * np.arange(broken.sum())
+            seam = b.take(stencils[broken].ravel(), axis=-1)
         guide = _guide(edges) + first_cell
         bins = (guide.size / np.ptp(edges), guide.size - 1, first_bin, guide.size == cells.size)
         records.append((low, high, edges[0], period, 1 / period if ghost else 0, *bins))
@@ -120,9 +124,8 @@ def pack(b: np.ndarray, axes: tuple[np.ndarray, ...], repeats: tuple[float, ...]
         tables.append(table)
         weights.append(_hermite_weights(nodes, cells, starts))
     return Mesh(
-        values,
-        strides[1],
-        strides[2],
+        _block(b),
+        _block(seam),
         np.array(records, _AXIS),
         np.concatenate(guides).astype(np.uint32),
         np.concatenate(tables),
@@ -131,11 +134,11 @@ def pack(b: np.ndarray, axes: tuple[np.ndarray, ...], repeats: tuple[float, ...]
     )
 
 
-def pack_box(b: np.ndarray, grid: Grid, cubic: bool) -> Mesh:
-    """Lay out a field in a Cartesian box."""
+def box_mesh(b: np.ndarray, grid: Grid, cubic: bool) -> Mesh:
+    """Return the mesh of a field in a Cartesian box."""
     if grid.shape[0] < 2:
         raise InputError("The cube has one layer; expected at least two. Extrapolate it to some height first.")
-    return pack(b, grid.axes, periods(grid), cubic)
+    return describe(b, grid.axes, periods(grid), cubic)
 
 
 @inline
@@ -165,12 +168,14 @@ def locate(mesh: Mesh, point: Any, place: Any) -> None:
 
 
 @inline
-def _linear(mesh: Mesh, at: int, tx: float, ty: float, tz: float) -> Any:
-    a, b = load8(mesh.values, at), load8(mesh.values, at + mesh.row)
-    c, d = load8(mesh.values, at + mesh.layer), load8(mesh.values, at + mesh.layer + mesh.row)
-    lower, upper = a + (b - a) * ty, c + (d - c) * ty
-    pair = lower + (upper - lower) * tz
-    return widen(triple(pair, 0) + (triple(pair, 1) - triple(pair, 0)) * tx)
+def _linear(block: Block, x: Any, y: Any, z: Any, place: Any) -> Any:
+    south, north, low, high = y.a * block.row + x.a, y.b * block.row + x.a, z.a * block.row, z.b * block.row
+    flat, stride = block.flat, block.component
+    a, b = runs_of_two(flat, low + south, stride), runs_of_two(flat, low + north, stride)
+    c, d = runs_of_two(flat, high + south, stride), runs_of_two(flat, high + north, stride)
+    lower, upper = a + (b - a) * place.ty, c + (d - c) * place.ty
+    pair = lower + (upper - lower) * place.tz
+    return widen(column(pair, 0) + (column(pair, 1) - column(pair, 0)) * place.tx)
 
 
 @inline
@@ -188,28 +193,30 @@ def _mix(w: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @inline
-def _along_y(mesh: Mesh, at: int, value: Any, slope: Any) -> tuple[Any, Any]:
-    a, b = load16(mesh.values, at), load16(mesh.values, at + mesh.row)
-    c, d = load16(mesh.values, at + 2 * mesh.row), load16(mesh.values, at + 3 * mesh.row)
+def _along_y(block: Block, x: Any, y: Any, layer: int, value: Any, slope: Any) -> tuple[Any, Any]:
+    (flat, row, stride), at = block, layer * block.row + x.a
+    a, b = runs_of_four(flat, at + y.a * row, stride), runs_of_four(flat, at + y.b * row, stride)
+    c, d = runs_of_four(flat, at + y.c * row, stride), runs_of_four(flat, at + y.d * row, stride)
     return _mix(value, a, b, c, d), _mix(slope, a, b, c, d)
 
 
 @inline
 def _along_x(w: Any, row: Any) -> Any:
-    return widen(_mix(w, triple(row, 0), triple(row, 1), triple(row, 2), triple(row, 3)))
+    return widen(_mix(w, column(row, 0), column(row, 1), column(row, 2), column(row, 3)))
 
 
 @inline
 def interpolate(mesh: Mesh, place: Any) -> tuple[Any, Any, Any, Any]:
     """Return the field at a `PLACE`, and its derivatives along the three axes, which are zero unless it is cubic."""
     i, j, k, tx, ty, tz = place.i, place.j, place.k, place.tx, place.ty, place.tz
-    at = mesh.cells[i].offset + mesh.cells[j].offset + mesh.cells[k].offset
+    x, y, z = mesh.cells[i], mesh.cells[j], mesh.cells[k]
+    block = mesh.seam if x.on_seam else mesh.values
     if not mesh.cubic:
         zero = vector(0.0, 0.0, 0.0, 0.0)
-        return _linear(mesh, at, tx, ty, tz), zero, zero, zero
+        return _linear(block, x, y, z, place), zero, zero, zero
     (wx, sx), (wy, sy), (wz, sz) = _cubic_weights(mesh, i, tx), _cubic_weights(mesh, j, ty), _cubic_weights(mesh, k, tz)
-    (a, da), (b, db) = _along_y(mesh, at, wy, sy), _along_y(mesh, at + mesh.layer, wy, sy)
-    (c, dc), (d, dd) = _along_y(mesh, at + 2 * mesh.layer, wy, sy), _along_y(mesh, at + 3 * mesh.layer, wy, sy)
+    (a, da), (b, db) = _along_y(block, x, y, z.a, wy, sy), _along_y(block, x, y, z.b, wy, sy)
+    (c, dc), (d, dd) = _along_y(block, x, y, z.c, wy, sy), _along_y(block, x, y, z.d, wy, sy)
     row, row_dy, row_dz = _mix(wz, a, b, c, d), _mix(wz, da, db, dc, dd), _mix(sz, a, b, c, d)
     return _along_x(wx, row), _along_x(sx, row), _along_x(wx, row_dy), _along_x(wx, row_dz)
 
@@ -219,14 +226,15 @@ def _sample(mesh: Mesh, points: np.ndarray, places: np.ndarray, out: np.ndarray)
     for n in range(len(points)):
         locate(mesh, points[n], places[0])
         b, dx, dy, dz = interpolate(mesh, places[0])
-        store(out, 16 * n, b)
-        store(out, 16 * n + 4, dx)
-        store(out, 16 * n + 8, dy)
-        store(out, 16 * n + 12, dz)
+        for i in range(3):
+            out[0, i, n] = b[i]
+        if mesh.cubic:
+            for i in range(3):
+                out[1, i, n], out[2, i, n], out[3, i, n] = dx[i], dy[i], dz[i]
 
 
 def sample(mesh: Mesh, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (n, 3) field at (n, 3) points, and the (n, 3, 3) derivatives of component i along axis j."""
-    out = np.empty((len(points), 4, 4))
-    _sample(mesh, np.array(points, np.float64, order="C"), np.empty(1, PLACE), out)
-    return out[:, 0, :3], out[:, 1:, :3].swapaxes(1, 2)
+    """Return the (n, 3) field at (n, 3) points and, if cubic, the (n, 3, 3) derivatives of component i along axis j."""
+    out = np.empty((4 if mesh.cubic else 1, 3, len(points)))
+    _sample(mesh, np.require(points, np.float64, "CW"), np.empty(1, PLACE), out)
+    return out[0].T, out[1:].T

@@ -2,33 +2,33 @@
 
 import numpy as np
 
+from sunnf._axes import TOLERANCE
 from sunnf._memory import require_memory
 from sunnf.exceptions import InputError
 from sunnf.fieldlines._geometry import ShellMesh
-from sunnf.fieldlines._mesh import pack
-from sunnf.grid import TOLERANCE
+from sunnf.fieldlines._mesh import describe
 from sunnf.spherical.grid import RADIUS_TOLERANCE, TURN, ShellGrid
 from sunnf.spherical.vectors import to_cartesian, to_position
 
 
-def pack_shell(b: np.ndarray, grid: ShellGrid, cubic: bool, *, vectors: bool = True) -> ShellMesh:
-    """Lay out (3, nr, nlat, nlon) values, with a row on each pole. Unless they are scalars, they turn Cartesian."""
+def shell_mesh(b: np.ndarray, grid: ShellGrid, cubic: bool) -> ShellMesh:
+    """Return the mesh of (3, nr, nlat, nlon) components, made Cartesian, or of (1, ...) scalars, with polar rows."""
     if grid.shape[0] < 2:
         raise InputError("The shell has one radius; expected at least two. Extrapolate it first.")
-    require_memory(2.0 * b.nbytes, "A working copy of the field", "Rebin the map.")
+    require_memory(1.2 * b.nbytes, "A working copy of the field", "Rebin the map.")
     lon, lat, radius = grid.axes
     south, north = (int(pole and np.cos(lat[end]) > 1e-6) for pole, end in zip(grid.poles, (0, -1), strict=True))
-    values = np.empty((3, radius.size, south + lat.size + north, lon.size), b.dtype)
+    values = np.empty((len(b), radius.size, south + lat.size + north, lon.size), b.dtype)
     rows = values[:, :, south : south + lat.size]
     for k in range(radius.size):
-        rows[:, k] = to_cartesian(b[:, k], *grid.angles) if vectors else b[:, k]
+        rows[:, k] = to_cartesian(b[:, k], *grid.angles) if len(b) == 3 else b[:, k]
     for missing, end, inner in ((south, 0, 1), (north, -1, -2)):
         if missing:
             # The mean of a ring differs from the value on the pole by the square of its radius.
             (near, far), means = np.cos(lat[[end, inner]]) ** 2, rows[:, :, [end, inner]].mean(axis=-1)
             values[:, :, end] = (means @ [far, -near] / (far - near))[..., None]
     lat = np.concatenate([[-np.pi / 2] * south, lat, [np.pi / 2] * north])
-    mesh = ShellMesh(*pack(values, (lon, lat, radius), (TURN * grid.periodic, 0.0, 0.0), cubic))
+    mesh = ShellMesh(*describe(values, (lon, lat, radius), (TURN * grid.periodic, 0.0, 0.0), cubic))
     mesh.axes["low"], mesh.axes["high"] = grid.limits().T
     return mesh
 

@@ -58,9 +58,9 @@ class FieldLine:
 
     def sample(self, cube: FieldCube | FieldShell, quantity: str | u.Quantity = "b") -> u.Quantity:
         """Return a quantity at each point. See `FieldLines.sample`."""
-        from sunnf.fieldlines.sampling import sample_cube
+        from sunnf.fieldlines.sampling import sample_field
 
-        return sample_cube(cube, self.points, quantity)
+        return sample_field(cube, self.points, self.grid, quantity)
 
     def __len__(self) -> int:
         return len(self.points)
@@ -164,14 +164,14 @@ class FieldLines:
         Parameters
         ----------
         cube : `~sunnf.FieldCube`
-            The cube that was traced, or another with the same coordinates. Points outside it give NaN.
+            The cube that was traced, or another, which is aligned with it on the Sun. Points outside it give NaN.
         quantity : str or `~astropy.units.Quantity`
             "b" for the vector, with shape (N, 3); any name that `sunnf.FieldCube.map` knows; or your own values on the
             cube's nodes, with shape (nz, ny, nx).
         """
-        from sunnf.fieldlines.sampling import sample_cube
+        from sunnf.fieldlines.sampling import sample_field
 
-        return sample_cube(cube, self.points, quantity)
+        return sample_field(cube, self.points, self.grid, quantity)
 
     def split(self, values: Any) -> list[Any]:
         """Cut an array that has a row for each of the `points` into one for each line."""

@@ -26,6 +26,20 @@ def _is_map(value: Any) -> bool:
     return hasattr(value, "pixel_to_world") and hasattr(value, "meta")
 
 
+def _require_grid(grid: object, kinds: Any = Grid | ShellGrid) -> None:
+    if not isinstance(grid, kinds):
+        raise InputTypeError(f"grid is a {type(grid).__name__}; expected a sunnf.Grid, such as cube.grid.")
+
+
+def moved(points: np.ndarray, source: Grid | ShellGrid, target: Grid | ShellGrid) -> np.ndarray:
+    """Return bare (..., 3) points of one grid in the coordinates of another, which may be centred elsewhere."""
+    if isinstance(source, ShellGrid) and isinstance(target, ShellGrid):
+        return points
+    if isinstance(source, Grid) and isinstance(target, Grid) and source.shares_origin(target):
+        return points
+    return target.from_skycoord(source.to_skycoord(points << u.Mm)).value
+
+
 def box_points(seeds: Any, grid: Grid | ShellGrid) -> np.ndarray:
     """Return box coordinates, coordinates on the Sun or the pixels of a mask as bare (..., 3) points in Mm."""
     if hasattr(seeds, "transform_to"):
@@ -47,7 +61,10 @@ def mask_seeds(grid: Grid | ShellGrid, mask: Any) -> u.Quantity:
         True (or 1) where a line is wanted. An array has the shape of the cube's bottom layer. A map may have any WCS
         and date; its seeds lie on the bottom face, or at its height if it was made by `sunnf.FieldCube.map`.
     """
-    values = np.ma.filled(mask.data if _is_map(mask) else mask, 0)
+    _require_grid(grid)
+    values = np.asarray(np.ma.filled(mask.data if _is_map(mask) else mask, 0))
+    if values.dtype.kind not in "biuf":
+        raise InputTypeError(f"The mask is a {type(mask).__name__}; expected an array or a map of True and False.")
     chosen = np.asarray(values == 1)
     if not (chosen | (values == 0) | np.isnan(values)).all():
         raise InputError(
@@ -107,7 +124,7 @@ def flux_seeds(
         raise InputTypeError(
             f"The source is a {type(source).__name__}; expected a cube, or a magnetogram and no height."
         )
-    if polarity not in (0, 1, -1):
+    if not isinstance(polarity, int | float | np.number) or polarity not in (0, 1, -1):
         raise InputError(f"polarity is {polarity!r}; expected 1, -1, or 0 for both.")
     count = _units.count(count, "count")
     require_memory(100.0 * count, f"Placing {count} seeds", "Ask for fewer.")
@@ -119,12 +136,12 @@ def flux_seeds(
         bz, area = sum(weight * source.b.value[0, k] for k, weight in sphere.layers_at(radius)), sphere.solid_angles()
     else:
         bz, area = source.b[-1].value, np.outer(*source.grid.weights()[1::-1])
-    strength = polarity * bz if polarity else np.abs(bz)
+    strength = np.nan_to_num(polarity * bz if polarity else np.abs(bz), posinf=0)
     flux = np.where(strength >= max(_units.scalar(threshold, u.G, "threshold"), 0), strength, 0) * area
     if not flux.any():
         raise InputError(f"No pixel has flux of that polarity above {threshold}. Lower the threshold.")
     # One draw from each equal share of the flux covers the layer more evenly than independent draws do.
-    rng, total = np.random.default_rng(seed), np.cumsum(flux)
+    rng, total = np.random.default_rng(_units.count(seed, "seed", 0)), np.cumsum(flux)
     pixels = np.searchsorted(total, (np.arange(count) + 1 - rng.random(count)) / count * total[-1])
     if isinstance(source, FieldShell):
         (row, column), (lon, lat, _) = np.unravel_index(pixels, flux.shape), sphere.edges()
@@ -156,6 +173,7 @@ def vertical_cut(
     spacing : `~astropy.units.Quantity`, optional
         About how far apart the points are. By default, one pixel.
     """
+    _require_grid(grid, Grid)
     first, last = (
         box_points(end, grid)[..., :2] if hasattr(end, "transform_to") else _units.strip(end, u.Mm, name)
         for end, name in ((start, "start"), (stop, "stop"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -12,14 +12,14 @@ import astropy.units as u
 import numpy as np
 
 from sunnf import _units
-from sunnf._memory import require_memory
+from sunnf._memory import available_memory, out_of_memory, require_memory
 from sunnf._progress import progress_bar
 from sunnf.cube import FieldCube
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.fieldlines._box import confine, extent
 from sunnf.fieldlines._kernel import Rules, integrate, unravel
-from sunnf.fieldlines._mesh import Mesh, pack_box
-from sunnf.fieldlines._shell import confine_to_shell, pack_shell
+from sunnf.fieldlines._mesh import Mesh, box_mesh
+from sunnf.fieldlines._shell import confine_to_shell, shell_mesh
 from sunnf.fieldlines._threads import batches, in_threads
 from sunnf.fieldlines.lines import FieldLines
 from sunnf.fieldlines.seeds import box_points
@@ -29,10 +29,11 @@ from sunnf.spherical.shell import FieldShell
 
 __all__ = ["trace"]
 
-#: The seeds in one call of the kernel: few enough to share the work evenly and to heed an interrupt.
+#: The seeds in one call of the kernel: few enough to share the work evenly.
 _BATCH = 1024
 #: The default ``max_length``, in sums of the box's three sides.
 _BOXES = 10
+_ADVICE = "Use fewer seeds, or a shorter max_length."
 
 
 def as_cube(field: Any, grid: Grid | None = None) -> FieldCube:
@@ -42,10 +43,7 @@ def as_cube(field: Any, grid: Grid | None = None) -> FieldCube:
             raise InputError("A cube has its own grid, so grid= does not apply. Crop the cube to use a part of it.")
         return field
     if isinstance(field, FieldShell):
-        raise InputTypeError(
-            "This needs a Cartesian cube, but the field is a FieldShell. In a shell, use sunnf.trace without grid=, or "
-            "the diagnostics open_field, connectivity and line_length."
-        )
+        raise InputTypeError("This needs a Cartesian cube, but the field is a FieldShell.")
     if not (hasattr(field, "evaluate") and hasattr(field, "sample")):
         raise InputTypeError(
             f"The field is a {type(field).__name__}; expected a FieldCube, a NeuralField or an analytic field. "
@@ -65,7 +63,7 @@ class Tracer:
 
     def __init__(
         self,
-        cube: FieldCube | FieldShell,
+        field: FieldCube | FieldShell,
         step: float,
         max_length: u.Quantity | None,
         interpolation: str,
@@ -75,85 +73,81 @@ class Tracer:
             raise InputError(f"step is {step!r}; expected a plain number of cells, from 0.001 to 10.")
         if interpolation not in ("linear", "cubic"):
             raise InputError(f"interpolation is {interpolation!r}; expected 'linear' or 'cubic'.")
-        self.shape: tuple[int, int, int] = cube.grid.shape
-        cubic = interpolation == "cubic"
+        b, cubic = field.b.value, interpolation == "cubic"
+        self._shape: tuple[int, int, int] = field.grid.shape
         self.mesh: Mesh
-        self._strip: float
-        self._floor: float
         self.confine: Callable[[np.ndarray], np.ndarray]
-        if isinstance(cube, FieldShell):
-            self.mesh, self.confine = (
-                pack_shell(cube.b.value, cube.grid, cubic),
-                partial(confine_to_shell, grid=cube.grid),
-            )
-            radii, self._floor = cube.grid.axes[2], cube.grid.solar_radius.value
-            sides, self._strip = (
-                np.array([2 * radii[-1], 2 * radii[-1], np.ptp(radii)]),
-                8 * radii[0] * cube.grid.spacing,
-            )
+        if isinstance(field, FieldShell):
+            self.mesh, self.confine = shell_mesh(b, field.grid, cubic), partial(confine_to_shell, grid=field.grid)
+            radii, self._surface = field.grid.axes[2], field.grid.solar_radius.value
+            sides, self._pixel = np.array([2 * radii[-1], 2 * radii[-1], np.ptp(radii)]), radii[0] * field.grid.spacing
         else:
-            self.mesh, self.confine = pack_box(cube.b.value, cube.grid, cubic), partial(confine, grid=cube.grid)
-            sides, self._strip, self._floor = extent(cube.grid), 8 * cube.grid.spacing[1], 0.0
-        length = _BOXES * sides.sum() if max_length is None else _units.scalar(max_length, u.Mm, "max_length")
-        if length <= 0:
-            raise InputError(f"max_length is {max_length}; expected a positive length.")
+            self.mesh, self.confine = box_mesh(b, field.grid, cubic), partial(confine, grid=field.grid)
+            sides, self._pixel, self._surface = extent(field.grid), field.grid.spacing[1], 0.0
+        length = _BOXES * sides.sum() if max_length is None else _units.length(max_length, "max_length")
         # This ends a line that winds far more tightly than a cell, and so would take too long to reach max_length.
-        attempts = min(1000 + 10 * length * (self.shape[::-1] / sides).max() / step, 1e18)
+        attempts = min(1000 + 10 * length * (self._shape[::-1] / sides).max() / step, 1e18)
         # Displacements follow the field's gradient, which is rougher than the field.
         change = (0.1 if deform else 0.5) * min(float(step), 1.0)
-        self.rules: Rules = Rules(float(step), change, float(length), int(attempts), deform)
+        self.rules = Rules(float(step), change, float(length), int(attempts), deform, np.array([np.inf]))
 
-    def measure(self, seeds: np.ndarray, reduce: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _share(self, work: Callable[[slice], Any], count: int) -> Iterator[tuple[slice, Any]]:
+        """Yield each batch of ``count`` seeds with its result. An interrupt ends the kernels that are running."""
+        with progress_bar(count, "Tracing", unit="line", delay=2, leave=False) as bar:
+            cancel = partial(self.rules.allowance.fill, -1)
+            for batch, result in in_threads(lambda batch: (batch, work(batch)), batches(count, _BATCH), cancel):
+                yield batch, result
+                bar.update(batch.stop - batch.start)
+
+    def measure(
+        self, seeds: Callable[[slice], np.ndarray], count: int, reduce: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
         """Return one number for each line, which ``reduce`` takes from the (n, 2) records of ends. No path is kept."""
-        values = np.empty(len(seeds))
+        require_memory(8.0 * count, f"A result of {count:,} values", "Ask for fewer points.")
+        values = np.empty(count)
 
-        def work(batch: slice) -> int:
-            values[batch] = reduce(integrate(self.mesh, self.rules, self.confine(seeds[batch]))[0])
-            return batch.stop - batch.start
+        def work(batch: slice) -> np.ndarray:
+            return reduce(integrate(self.mesh, self.rules, self.confine(seeds(batch)))[0])
 
-        with progress_bar(len(seeds), "Tracing", unit="line", delay=2, leave=False) as bar:
-            for count in in_threads(work, batches(len(seeds), _BATCH)):
-                bar.update(count)
+        for batch, result in self._share(work, count):
+            values[batch] = result
         return values
 
     def _logged(self, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends and the whole log. Room that is reserved but never written takes no memory."""
-        room = min(int(len(seeds) * 2 * sum(self.shape) / self.rules.step), 1 << 22)
+        room = min(int(len(seeds) * 2 * sum(self._shape) / self.rules.step), 1 << 22)
         ends, log = integrate(self.mesh, self.rules, seeds, room)
         if (needed := int(ends["count"].sum())) > room:
-            _require_room(needed, 32)
+            require_memory(56.0 * needed, "Keeping these lines", _ADVICE)
             ends, log = integrate(self.mesh, self.rules, seeds, needed)
         return ends, log
 
     def paths(self, seeds: np.ndarray) -> dict[str, np.ndarray]:
         """Return the arrays that make up `FieldLines`."""
+        require_memory(200.0 * len(seeds), f"Tracing {len(seeds):,} lines", _ADVICE)
+        # A point takes 32 bytes in a log, and then 24 in its line.
+        self.rules.allowance[0] = available_memory() / 56
         starts = self.confine(seeds)
         # Lines from neighbouring seeds pass through the same cells, which are then still in the processor's cache.
-        strips = np.floor(starts[:, 1] / self._strip)
-        order = np.lexsort((starts[:, 0], strips))
-        groups = [order[batch] for batch in batches(len(seeds), _BATCH)]
+        order = np.lexsort((starts[:, 0], np.floor(starts[:, 1] / (8 * self._pixel))))
         status, counts = np.empty((len(seeds), 2), np.int8), np.empty((len(seeds), 2), np.int64)
         length, apex, logs, total = np.empty(len(seeds)), np.empty(len(seeds)), [], 0
-        with progress_bar(len(seeds), "Tracing", unit="line", delay=2, leave=False) as bar:
-            for index, (ends, log) in enumerate(in_threads(lambda group: self._logged(starts[group]), groups)):
-                group = groups[index]
-                status[group], counts[group] = ends["status"], ends["count"]
-                length[group], apex[group] = ends["length"].sum(axis=1), ends["apex"].max(axis=1) - self._floor
-                logs.append(log)
-                _require_room(total := total + len(log), 24)
-                bar.update(len(group))
+        for batch, (ends, log) in self._share(lambda batch: self._logged(starts[order[batch]]), len(seeds)):
+            group = order[batch]
+            status[group], counts[group] = ends["status"], ends["count"]
+            length[group], apex[group] = ends["length"].sum(axis=1), ends["apex"].max(axis=1) - self._surface
+            logs.append((group, log))
+            if (total := total + len(log)) > self.rules.allowance[0]:
+                raise MemoryError
         inside = status[:, 0] != Status.OUTSIDE
         offsets = np.concatenate([[0], np.cumsum(counts.sum(axis=1) + inside)])
         points, rows = np.empty((offsets[-1], 3)), offsets[:-1] + counts[:, 0]
         points[rows[inside]] = starts[inside]
-        list(in_threads(lambda i: unravel(logs[i], np.repeat(rows[groups[i]], 2), points), range(len(groups))))
+        list(in_threads(lambda entry: unravel(entry[1], np.repeat(rows[entry[0]], 2), points), logs))
         return {"points": points, "offsets": offsets, "status": status, "length": length, "apex": apex}
 
 
-def _require_room(points: int, itemsize: int) -> None:
-    require_memory(float(itemsize) * points, "Keeping these lines", "Use fewer seeds, or a shorter max_length.")
-
-
+@out_of_memory("Tracing these lines", _ADVICE)
 def trace(
     field: Any,
     seeds: Any,

@@ -32,6 +32,16 @@ def test_fields_that_are_centred_on_different_places_are_aligned():
     assert diagnostics.compare(cube, placed(35, time="2011-02-15T06:00")).e_n == 0
 
 
+def test_lines_and_grids_that_are_centred_on_another_place_are_aligned():
+    cube, wide = placed(35), placed(36, half=25)
+    lines = sunnf.trace(cube, [[-3, 1, 2], [2, -2, 1]] * u.Mm)
+    assert u.allclose(lines.sample(wide, "strength"), lines.sample(cube, "strength"), rtol=0.01)
+    part, _ = cube.grid.crop(x=[-3, -2] * u.Mm, y=[0, 1] * u.Mm, z=[1, 1] * u.Mm)
+    assert u.allclose(diagnostics.line_length(wide, part), diagnostics.line_length(cube, part), rtol=0.01)
+    with pytest.raises(sunnf.SunnfError, match="another grid"):
+        diagnostics.decay_index(cube, potential=placed(36))
+
+
 @pytest.mark.parametrize("name", ["compare", "angle_between", "angle_profiles"])
 def test_a_field_that_covers_another_place_is_refused(name):
     with pytest.raises(sunnf.SunnfError, match="both cover"):

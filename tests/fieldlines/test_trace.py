@@ -1,6 +1,9 @@
 import os
+import signal
 import subprocess
 import sys
+import threading
+import time
 import tracemalloc
 
 import astropy.units as u
@@ -137,6 +140,48 @@ def test_a_periodic_line_runs_on_through_the_sides(cube_of, interpolation, ny):
     assert abs(lines.footpoints[1, 0, 0].value) < 1e-12
 
 
+@given(st.integers(1, 7), st.integers(2, 5), st.integers(1, 6), st.sampled_from(["strength", "current"]))
+def test_the_end_of_a_period_is_a_place_like_any_other(nx, ny, shift, name):
+    rng = np.random.default_rng(nx)
+    grid = sunnf.Grid(np.arange(nx) * u.Mm, np.arange(ny) * u.Mm, [0, 1, 3, 4] * u.Mm, True)
+    b = rng.normal(size=(3, *grid.shape)) + np.reshape([3, 2, 4], (3, 1, 1, 1))
+    lines = sunnf.trace(sunnf.FieldCube(b * u.G, grid), rng.uniform(0, 4, (9, 3)) * u.Mm)
+    tiled = sunnf.FieldCube(
+        np.tile(b, (1, 1, 15, 31)) * u.G,
+        sunnf.Grid(np.arange(-15 * nx, 16 * nx) * u.Mm, np.arange(-7 * ny, 8 * ny) * u.Mm, grid.z),
+    )
+    rolled = sunnf.FieldCube(np.roll(b, -shift, axis=3) * u.G, grid.replace(x=grid.x + shift * u.Mm))
+    assert_allclose(lines.sample(rolled, name), lines.sample(tiled, name), rtol=1e-9)
+
+
+def test_a_few_lines_need_no_copy_of_a_cube_that_may_be_read_only(box):
+    cube = LowLou().sample(box(61))
+    cube.b.flags.writeable = False
+    for _ in range(2):
+        tracemalloc.start()
+        sunnf.trace(cube, SEEDS * u.Mm).sample(cube, "alpha")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 0.2 * cube.b.nbytes
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("job", [sunnf.trace, sunnf.diagnostics.squashing_factor, sunnf.diagnostics.twist])
+def test_an_interrupt_stops_lines_that_would_run_for_days(box, cube_of, job):
+    rings, seeds = cube_of(lambda x, y, z: (-y, x, 0), box(11)), [[0.5, 0, 0.5]] * 3000 * u.Mm
+    job(rings, seeds[0])
+    threads, start = threading.active_count(), time.process_time()
+    timer = threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        job(rings, seeds, max_length=1e9 * u.Mm)
+    timer.join()
+    signal.signal(signal.SIGINT, handler)
+    assert time.process_time() - start < 5
+    assert threading.active_count() <= threads
+
+
 def test_seeds_outside_get_no_line(low_lou, caplog):
     seeds = [[0, 0, -0.1], [0.2, 0.1, 0], [2, 0, 0.5], [np.nan, 0, 0], [0, np.inf, 0], [0.2, 0.1, -1e-9]]
     lines = sunnf.trace(low_lou, seeds * u.Mm)
@@ -220,6 +265,8 @@ def test_lines_that_cannot_be_kept_are_refused(box, cube_of, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 1e6}))
     with pytest.raises(TooLargeError, match="max_length"):
         sunnf.trace(cube, [[0.5, 0, 0.5]] * 500 * u.Mm)
+    with pytest.raises(TooLargeError, match="max_length"):
+        sunnf.trace(cube, [0.5, 0, 0.5] * u.Mm, max_length=1e12 * u.Mm)
 
 
 @pytest.mark.parametrize(
@@ -229,7 +276,7 @@ def test_lines_that_cannot_be_kept_are_refused(box, cube_of, monkeypatch):
         ({"seeds": SEEDS[:, :2] * u.Mm}, "shape"),
         ({"step": 0}, "step"),
         ({"step": 1 * u.Mm}, "cells"),
-        ({"max_length": -1 * u.Mm}, "positive"),
+        ({"max_length": -1 * u.Mm}, "above zero"),
         ({"interpolation": "nearest"}, "linear"),
         ({"field": Dipole()}, "grid="),
         ({"field": np.ones((3, 4, 4, 4))}, "FieldCube"),

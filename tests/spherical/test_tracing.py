@@ -8,6 +8,7 @@ from sunpy.coordinates import HeliographicStonyhurst, Helioprojective, sun
 import sunnf
 from sunnf import diagnostics
 from sunnf.fieldlines import Connectivity, Status, flux_seeds
+from sunnf.spherical.vectors import from_cartesian
 
 
 @pytest.mark.parametrize("rows", ["sine", "even", "poles"])
@@ -36,7 +37,33 @@ def test_open_field_is_two_caps(dipole, shell):
     assert_array_equal((kinds == Connectivity.OPEN)[clear], margin[clear] < 0)
     assert sunnf.trace(shell, type(opened)(opened.data == 1, opened.meta)).polarity.min() == 1
     with pytest.raises(sunnf.SunnfError, match="Cartesian"):
-        diagnostics.squashing_factor(shell)
+        diagnostics.null_points(shell)
+
+
+@pytest.mark.parametrize("rows", ["sine", "poles"])
+def test_the_squashing_factor_of_a_dipole(dipole, rows):
+    shell = sunnf.Potential().extrapolate(dipole.map(rows, (61, 100)), outer_radius=2.5 * u.R_sun)
+    shell = shell.replace(b=shell.b.astype(np.float32))
+    surface = shell.grid.points()[0].to_value(u.R_sun)
+    # A closed line joins mirror images. An open one leaves at an angle to the axis that its flux function gives.
+    sine_squared = dipole.flux_function(surface) * 2.5 / 3
+    ratio = np.abs(surface @ dipole.axis) / np.sqrt(np.abs(1 - sine_squared))
+    clear = (np.abs(sine_squared - 1) > 0.05) & (np.abs(surface @ dipole.axis) > 0.1)
+    exact = np.where(sine_squared < 1, ratio + 1 / np.maximum(ratio, 1e-9), 2)
+    assert exact[clear].max() > 3
+    assert_allclose(diagnostics.squashing_factor(shell).data[clear], exact[clear], rtol=0.01)
+
+
+def test_twist_and_q_of_helices_in_a_wedge():
+    radius, latitude = np.linspace(1, 2, 31), np.linspace(-40, 50, 45)
+    grid = sunnf.ShellGrid(radius * u.R_sun, latitude * u.deg, np.linspace(-30, 40, 37) * u.deg)
+    x, y, z = np.moveaxis(grid.points().to_value(u.R_sun), -1, 0)
+    shell = sunnf.FieldShell(from_cartesian(np.array([1 + 0 * x, -2 * z, 2 * y]), *grid.angles) * u.G, grid)
+    seeds = [[1.5, 0.1, 0.2], [1.2, -0.3, 0.1], [1.4, 0.7, 0.6]] * u.R_sun
+    alpha = 4 / (1 + 4 * (seeds.value[:, 1:] ** 2).sum(axis=1)) / u.R_sun
+    turns = alpha * diagnostics.line_length(shell, seeds, interpolation="cubic") / (4 * np.pi)
+    assert u.allclose(diagnostics.twist(shell, seeds), turns, rtol=2e-3)
+    assert u.allclose(diagnostics.squashing_factor(shell, seeds, perpendicular=True), 2, rtol=2e-3)
 
 
 def test_skycoords_in_and_out(shell):
