@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sunnf.cli import _arguments
@@ -12,14 +10,6 @@ from sunnf.exceptions import InputError
 
 if TYPE_CHECKING:
     from sunnf.magnetogram import Magnetogram
-
-
-def _side(text: str) -> Any:
-    return _arguments.quantity("deg" if "deg" in text else "Mm", "200Mm or 15deg")(text)
-
-
-def _direction(text: str) -> Any:
-    return _arguments.quantity("arcsec", "200arcsec, or 35deg")(text)
 
 
 def add_source(parser: argparse.ArgumentParser, help: str) -> None:
@@ -30,11 +20,17 @@ def add_source(parser: argparse.ArgumentParser, help: str) -> None:
     raw.add_argument(
         "--center",
         nargs=2,
-        type=_direction,
+        type=_arguments.quantity("arcsec", "200arcsec, or 35deg"),
         metavar=("X", "Y"),
         help="the patch's centre: on the sky in arcsec, or as Carrington longitude and latitude in deg",
     )
-    raw.add_argument("--size", nargs=2, type=_side, metavar=("WIDTH", "HEIGHT"), help="its size, in Mm or deg")
+    raw.add_argument(
+        "--size",
+        nargs=2,
+        type=_arguments.quantity(("Mm", "deg"), "200Mm or 15deg"),
+        metavar=("WIDTH", "HEIGHT"),
+        help="its size, in Mm or deg",
+    )
     raw.add_argument("--azimuth", metavar="CONVENTION", help="the azimuth's zero and sense, such as '+y ccw'")
     raw.add_argument("--ambiguous", action="store_true", default=None, help="treat the azimuth as ambiguous")
 
@@ -70,9 +66,3 @@ def read_source(args: argparse.Namespace) -> Magnetogram:
     from sunnf.io.magnetograms import read_magnetogram
 
     return read_magnetogram(source(args), **reading_options(args)).rebin(args.rebin)
-
-
-def is_simulation(path: Path) -> bool:
-    """Return whether a file, or any file in a folder, is named as those of a Bifrost or MURaM run are."""
-    files = path.iterdir() if path.is_dir() else [path]
-    return any(re.fullmatch(r"(bifrost|muram)_.*\.f.*|.*\.(snap|idl|mesh)", file.name.lower()) for file in files)

@@ -3,15 +3,18 @@
 import hashlib
 import logging
 import os
-import tempfile
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from sunnf._files import PathLike, make_folder
+from sunnf._files import PathLike, as_path, exclusive, make_folder
 from sunnf.exceptions import InputError, OutputExistsError, StorageError, SunnfError
 from sunnf.io._samples import SAMPLES, Sample
+from sunnf.io._sources import reading
 
-__all__ = ["cache_folder", "fetch", "find_sample"]
+__all__ = ["cache_folder", "downloading", "fetch", "find_sample", "require_server"]
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +24,7 @@ SERVER = "https://raw.githubusercontent.com"
 
 def cache_folder(folder: PathLike | None = None) -> Path:
     """Return ``folder``, or else the one that ``SUNNF_DATA`` names, or else ``~/.cache/sunnf``."""
-    return Path(folder or os.environ.get("SUNNF_DATA") or "~/.cache/sunnf").expanduser()
+    return as_path(folder or os.environ.get("SUNNF_DATA") or "~/.cache/sunnf")
 
 
 def _sample(name: str) -> Sample:
@@ -31,7 +34,8 @@ def _sample(name: str) -> Sample:
 
 
 def _sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def find_sample(name: str, folder: PathLike | None = None) -> Path | None:
@@ -49,37 +53,41 @@ def find_sample(name: str, folder: PathLike | None = None) -> Path | None:
     return target if all((target / file).is_file() for file in files) else None
 
 
-def _reason(fault: object) -> str:
-    """Return the innermost cause of one of parfive's errors, which wrap an exception or a response."""
-    if cause := getattr(fault, "exception", None) or getattr(fault, "response", None):
-        return _reason(cause)
-    return f"HTTP {fault.status}" if hasattr(fault, "status") else str(fault) or type(fault).__name__
+def require_server(server: str) -> str:
+    """Return the address of a web server without its last slash."""
+    if not isinstance(server, str) or not re.fullmatch(r"https?://[!-~]+", server):
+        raise InputError(f"The server is {server!r}; expected an address that starts with https:// or http://.")
+    return server.rstrip("/")
 
 
-def _download(sample: Sample, names: list[str], target: Path, server: str) -> None:
-    from sunnf.io._downloader import Downloader
+@contextmanager
+def downloading(folder: PathLike, patience: float = 0) -> Iterator[Path]:
+    """Make a folder and keep other downloads out of it, after waiting some seconds for one that is running."""
+    target = make_folder(folder)
+    try:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(exclusive(target / "download", "fetch", patience))
+            except OutputExistsError:
+                raise StorageError(f"Another download is writing to {target}. Wait for it to end.") from None
+            yield target
+    except SunnfError:
+        raise
+    except OSError as error:
+        raise StorageError(f"Cannot write to {target}: {error.strerror}. Make room, and run this again.") from error
 
-    make_folder(target)
-    urls = {name: f"{server.rstrip('/')}/{quote(f'{sample.origin}/{name}')}" for name in names}
-    with tempfile.TemporaryDirectory(dir=target, prefix=".sunnf-") as staging:
-        downloader = Downloader(connections=4)
-        for name, url in urls.items():
-            downloader.enqueue_file(url, path=staging, filename=name)
-        faults = {error.url: error.exception for error in downloader.download().errors}
-        failed = []
-        for name, url in urls.items():
-            file = Path(staging, name)
-            if url in faults:
-                failed.append(f"{url}: {_reason(faults[url])}")
-            elif _sha256(file) != sample.files[name]:
-                failed.append(f"{url}: its SHA-256 is not the pinned one")
-            else:
-                file.replace(target / name)
-    if failed:
-        raise StorageError(
-            f"{len(failed)} of {len(names)} downloads failed ({failed[0]}). Check the connection and try again: whole "
-            "files are kept."
+
+def _wanted(sample: Sample, target: Path, overwrite: bool) -> list[str]:
+    """Return the names of the files that are absent, or that have been changed and may be replaced."""
+    absent = [file for file in sample.files if not (target / file).exists()]
+    with reading():
+        changed = [file for file, sha in sample.files.items() if file not in absent and _sha256(target / file) != sha]
+    if changed and not overwrite:
+        raise OutputExistsError(
+            f"{target / changed[0]} is not the published file: it was changed or damaged. Move it away, or replace it "
+            "with --overwrite (overwrite=True)."
         )
+    return absent + changed
 
 
 def fetch(name: str, folder: PathLike | None = None, *, overwrite: bool = False, server: str = SERVER) -> Path:
@@ -98,20 +106,21 @@ def fetch(name: str, folder: PathLike | None = None, *, overwrite: bool = False,
     server : str
         The address of a mirror.
     """
-    sample, target = _sample(name), cache_folder(folder) / name
-    try:
-        absent = [file for file in sample.files if not (target / file).exists()]
-        changed = [file for file, sha in sample.files.items() if file not in absent and _sha256(target / file) != sha]
-        if changed and not overwrite:
-            raise OutputExistsError(
-                f"{target / changed[0]} is not the published file: it was changed or damaged. Move it away, or "
-                "replace it with --overwrite (overwrite=True)."
-            )
-        if wanted := absent + changed:
-            logger.info("Downloading %d files of %s", len(wanted), name)
-            _download(sample, wanted, target, server)
-    except SunnfError:
-        raise
-    except OSError as error:
-        raise StorageError(f"Cannot use {target}: {error.strerror}. Set SUNNF_DATA to a folder with room.") from error
+    sample, target, server = _sample(name), cache_folder(folder) / name, require_server(server)
+
+    def check(path: Path, file: str) -> None:
+        if _sha256(path) != sample.files[file]:
+            raise StorageError("its SHA-256 is not the pinned one")
+
+    if _wanted(sample, target, overwrite):
+        from sunnf.io._downloader import Downloader
+
+        # Samples are small, so a second job waits for the first, and then finds them there.
+        with downloading(target, patience=300):
+            if wanted := _wanted(sample, target, overwrite):
+                logger.info("Downloading %d files of %s", len(wanted), name)
+                downloader = Downloader(target, check, connections=4, replace=wanted if overwrite else ())
+                for file in wanted:
+                    downloader.enqueue_file(f"{server}/{quote(f'{sample.origin}/{file}')}", file)
+                downloader.download()
     return target

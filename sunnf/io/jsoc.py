@@ -1,7 +1,7 @@
 """SHARP records from JSOC, found by region and time through SunPy's Fido."""
 
 import re
-import tempfile
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,12 @@ import astropy.units as u
 from astropy.time import Time
 
 from sunnf import _units
-from sunnf._files import PathLike, make_folder
-from sunnf.exceptions import InputError, MissingExtraError, MissingFileError, StorageError, SunnfError
+from sunnf._files import PathLike
+from sunnf.exceptions import FileFormatError, InputError, MissingExtraError, MissingFileError, StorageError, SunnfError
 from sunnf.io._downloader import Downloader
-from sunnf.io.download import cache_folder
+from sunnf.io._fits import unpacked
+from sunnf.io.download import cache_folder, downloading
+from sunnf.io.images import FitsImage
 
 __all__ = ["fetch_sharp"]
 
@@ -44,18 +46,24 @@ def _harp_of(noaa: int, rows: Any) -> int:
     return harps.pop()
 
 
-def _download(found: Any, target: Path) -> list[Path]:
-    from sunpy.net import Fido
+def _require_fits(path: Path, name: str) -> None:
+    try:
+        with unpacked(path) as file:
+            FitsImage(path).stored.require_whole(file)
+    except FileFormatError:
+        raise StorageError(f"{name} is not a whole FITS file") from None
 
-    with tempfile.TemporaryDirectory(dir=target, prefix=".sunnf-") as staging:
-        files = Fido.fetch(found, path=staging, progress=False, downloader=Downloader(connections=1))
-        paths = [target / Path(file).name for file in files]
-        for file, path in zip(files, paths, strict=True):
-            if not path.exists():
-                Path(file).replace(path)
-    if files.errors or not paths:
-        raise StorageError(f"{len(files.errors)} downloads from JSOC failed, and {len(paths)} were kept. Try again.")
-    return sorted(paths)
+
+def _download(found: Any, folder: PathLike) -> list[Path]:
+    from sunpy.net.jsoc import JSOCClient
+
+    with downloading(folder) as target:
+        # JSOC asks for one connection. The client passes on the server's names, and the downloader gives them a folder.
+        downloader = Downloader(target, _require_fits, connections=1)
+        JSOCClient().fetch(found[0], path="{file}", progress=False, downloader=downloader)
+    if not downloader.paths:
+        raise StorageError("JSOC's export holds no files. Try again.")
+    return sorted(downloader.paths)
 
 
 def fetch_sharp(
@@ -115,8 +123,8 @@ def fetch_sharp(
         found = Fido.search(*query, *map(attrs.jsoc.Segment, segments))
         if not found.file_num:
             raise MissingFileError(f"JSOC has no record of HARP {number} from {first} to {last}. Check both.")
-        return _download(found, make_folder(folder or cache_folder() / f"harp-{number}"))
+        return _download(found, folder or cache_folder() / f"harp-{number}")
     except SunnfError:
         raise
-    except (OSError, ValueError, drms.DrmsError) as error:
+    except (OSError, ValueError, HTTPException, drms.DrmsError) as error:
         raise StorageError(f"The request to JSOC failed: {error}. Check the address and the connection.") from error

@@ -6,6 +6,7 @@ import tracemalloc
 import astropy.units as u
 import numpy as np
 import pytest
+import xxhash
 from astropy.io import fits
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -101,6 +102,37 @@ def binary_table(path, hdus):
     hdus.writeto(path)
 
 
+def in_kilometres(path, hdus):
+    hdus[1] = fits.ImageHDU(1000 * hdus[1].data.astype("f8"), fits.Header({"BUNIT": "km"}))
+    hdus[0].header.update(CUNIT1="km", CDELT1=47.619, CUNIT2="mm")
+    hdus.writeto(path)
+
+
+def mirrored(path, hdus):
+    hdus[0].data = hdus[0].data[..., ::-1]
+    hdus[0].header.update(CDELT1=-0.047619, CRPIX1=10)
+    hdus.writeto(path)
+
+
+def half_turned(path, hdus):
+    hdus[0].data = hdus[0].data[:, ::-1, ::-1]
+    hdus[0].header.update(CROTA2=180.0, CRPIX1=10, CRPIX2=6)
+    hdus.writeto(path)
+
+
+def in_integers(path, hdus):
+    field = fits.CompImageHDU(
+        np.rint(hdus[0].data.astype("f8") * 1e9).astype("i4"), hdus[0].header, tile_shape=(2, 6, 4)
+    )
+    field.header["BSCALE"] = 1e-9
+    fits.HDUList([fits.PrimaryHDU(), field, hdus[1]]).writeto(path.with_suffix(".fits.fz"))
+
+
+def linked(path, hdus):
+    hdus.writeto(store := path.with_name(f".{path.stem}"))
+    path.symlink_to(store)
+
+
 def muram(path, hdus):
     hdus.writeto(path.with_name(path.name.replace("BIFROST", "MURaM")))
 
@@ -115,7 +147,11 @@ def with_copies_and_strays(path, hdus):
 
 
 @pytest.mark.parametrize(
-    "save", [packed, tiled, upper_case, renamed, in_gauss, no_unit, binary_table, muram, with_copies_and_strays]
+    "save",
+    [
+        *(packed, tiled, upper_case, renamed, in_gauss, no_unit, binary_table, muram, with_copies_and_strays),
+        *(in_kilometres, mirrored, half_turned, in_integers, linked),
+    ],
 )
 def test_files_as_people_have_them(tmp_path, archive, save):
     for component in ("bx", "by", "bz"):
@@ -124,6 +160,29 @@ def test_files_as_people_have_them(tmp_path, archive, save):
     assert run.snapshots == [385]
     assert_allclose(run.cube(385, stride=3).b.value, archive.cube(385)[:, ::3], rtol=1e-6)
     assert_allclose(run.magnetogram(385).b.value, archive.cube(385)[:, 3], rtol=1e-6)
+    assert_allclose(np.hstack(run.grid.axes), [*0.047619 * np.r_[:10, :6], *archive.heights], atol=1e-9)
+    assert run.grid.periodic
+
+
+def test_a_cut_out_does_not_repeat(tmp_path, archive):
+    assert not sunnf.read_bifrost(archive.write(tmp_path / "cut", MX=504, DX=0.04762)).grid.periodic
+    assert sunnf.read_bifrost(archive.write(tmp_path / "binned", MX=20, DX=0.02381)).grid.periodic
+
+
+@pytest.mark.parametrize(("unit", "message"), [("", "no BUNIT"), (True, "Check its unit")])
+def test_gauss_are_not_taken_for_tesla(tmp_path, archive, unit, message):
+    for component in ("bx", "by", "bz"):
+        hdus = archive.hdus(component, 385, BUNIT=unit)
+        hdus[0].data *= 1e4
+        hdus.writeto(archive.path(tmp_path, component, 385))
+    with pytest.raises(FileFormatError, match=message):
+        sunnf.read_bifrost(tmp_path).magnetogram(385)
+
+
+def test_the_hashes_are_of_the_layers_that_were_read(folder, archive):
+    inputs = sunnf.read_bifrost(folder).cube(385, stride=2, rebin=2).provenance["inputs"]
+    stored = fits.getdata(path := archive.path(folder, "by", 385))[::2] * np.float32(1e4)
+    assert inputs[1] == {"name": path.name, "layers_xxh128": xxhash.xxh3_128_hexdigest(stored.tobytes())}
 
 
 def test_sources(folder, archive, tmp_path):
@@ -176,6 +235,8 @@ def test_cut_file(folder, archive, kept):
         ({"OBJECT": "qs006023"}, "is of the run"),
         ({"BTYPE": "lgtg"}, "header says"),
         ({"BUNIT": "kg"}, "BUNIT"),
+        ({"CROTA2": 90.0}, "turned"),
+        ({"CUNIT1": "arcsec"}, "expected a length"),
         ({"ELAPSED": "soon"}, "ELAPSED"),
         ({"ELAPSED": 1.0}, "is of the time"),
     ],
@@ -216,6 +277,19 @@ def test_header_that_claims_too_much(folder, archive, claim):
         sunnf.read_bifrost(folder).cube(385)
 
 
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
+@given(st.integers(0, 1800) | st.integers(5760, 6500), st.integers(0, 255))
+def test_a_damaged_header_gives_the_field_or_one_of_our_errors(folder, archive, position, byte):
+    path = archive.path(archive.write(folder, [385], ["bz"]), "bz", 385)
+    content = bytearray(path.read_bytes())
+    content[position] = byte
+    path.write_bytes(content)
+    try:
+        assert_allclose(sunnf.read_bifrost(folder).cube(385).b.value, archive.cube(385), rtol=1e-6)
+    except sunnf.SunnfError:
+        return
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -254,6 +328,10 @@ def test_written_snapshot_is_valid_fits_and_known_again(folder, tmp_path):
     assert sunnf.read_bifrost(tmp_path / "copy").grid == run.grid
     with pytest.raises(OutputExistsError):
         write_snapshot(run.cube(385), tmp_path / "copy", "other", 7)
+    (tmp_path / "copy" / "BIFROST_other_bx_007.fits").unlink()
+    with pytest.raises(OutputExistsError):
+        write_snapshot(run.cube(385), tmp_path / "copy", "other", 7)
+    assert not (tmp_path / "copy" / "BIFROST_other_bx_007.fits").exists()
     first, second = run.identity()["fingerprints"]
     assert first != second
     assert sunnf.read_bifrost(shutil.copytree(folder, tmp_path / "moved")).identity()["fingerprints"] == [first, second]

@@ -2,7 +2,11 @@
 
 import re
 import shutil
+import signal
+import subprocess
+import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -10,13 +14,13 @@ import astropy.units as u
 import numpy as np
 import pytest
 from astropy.io import fits
-from filelock import FileLock
 from numpy.testing import assert_array_equal
 
 import sunnf
 from sunnf.cli import main
 from sunnf.exceptions import FileFormatError, InputError, MissingFileError, OutputExistsError, StorageError
 from sunnf.io.bifrost import _remote, fetch_bifrost
+from sunnf.io.download import downloading
 
 RUN, SHAPE, HEIGHTS = "en024048_hion", (40, 50, 61), np.linspace(-1, 2, 40, dtype="f4") ** 3
 
@@ -41,6 +45,8 @@ class Handler(BaseHTTPRequestHandler):
         state.budget -= len(body)
         state.sent += len(body)
         self.wfile.write(body)
+        if state.budget <= 0:
+            state.released.wait()
 
     def log_message(self, *args):
         pass
@@ -56,6 +62,9 @@ def server(tmp_path, archive, monkeypatch):
         url, target = f"http://127.0.0.1:{http.server_port}", tmp_path / "got"
         http.handle_error = lambda *_: None
         http.state = state = SimpleNamespace(root=root, ranges=True, drops=[], turns={}, budget=10**9, sent=0, url=url)
+        # While this is clear, a response that has spent the budget falls silent.
+        state.released = threading.Event()
+        state.released.set()
         state.files, state.target, state.truth = files, target, sunnf.read_bifrost(files)
         state.size = sum(path.stat().st_size for path in files.iterdir())
         state.fetch = lambda snapshots=(385, 386), **options: fetch_bifrost(
@@ -63,6 +72,7 @@ def server(tmp_path, archive, monkeypatch):
         )
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
         yield state
+        state.released.set()
         http.shutdown()
 
 
@@ -101,6 +111,50 @@ def test_resume_after_an_outage(server, options, share):
     assert_array_equal(server.fetch([385], **options).cube(385).b, server.truth.cube(385, **options).b)
     assert server.sent < 0.4 * total + 8 * 28_800
     assert not list(server.target.glob(".*.part"))
+
+
+def command(server, setup=""):
+    words = ["fetch", "bifrost", RUN, "--snapshots", "385-386", "--connections", "1", "--server", server.url]
+    source = f"import resource, sys; from sunnf.cli import main; {setup}\nsys.exit(main())"
+    return subprocess.Popen([sys.executable, "-c", source, *words, "-o", server.target], stderr=-1, text=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+@pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
+def test_a_job_that_is_ended_while_the_server_is_silent(server, name, status):
+    server.budget = server.size // 4
+    server.released.clear()
+    with command(server, "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)") as job:
+        while not any(part.stat().st_size > 100_000 for part in server.target.glob(".*_by_*.part")):
+            assert job.poll() is None
+            time.sleep(0.02)
+        with pytest.raises(StorageError, match="Another download"):
+            server.fetch()
+        job.send_signal(getattr(signal, name))
+        assert job.wait(_remote.TIMEOUT / 2) == status
+    assert len(list(server.target.glob("*.fits"))) == 1
+    server.budget, server.sent = 10**9, 0
+    server.released.set()
+    server.fetch()
+    assert_identical(server)
+    assert server.sent < server.size * 5 / 6 + 6 * 28_800 - 90_000
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX limits")
+def test_a_full_disk(server):
+    with command(server, "resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))") as job:
+        assert "Make room" in job.communicate(timeout=100)[1]
+    assert not list(server.target.glob("*.fits"))
+    server.fetch()
+    assert_identical(server)
+
+
+def test_a_file_that_appears_meanwhile_is_kept(server, archive, monkeypatch):
+    path = archive.path(server.target, "bx", 385)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: path.write_text("mine") and SimpleNamespace(free=10**9))
+    with pytest.raises(OutputExistsError):
+        server.fetch([385])
+    assert path.read_text() == "mine"
 
 
 def test_a_file_that_changed_is_not_spliced(server, archive):
@@ -167,7 +221,7 @@ def test_refusals(server, monkeypatch):
         server.fetch([400])
     with pytest.raises(InputError, match="run's name"):
         fetch_bifrost("my run/", [385], server.target, server=server.url)
-    with FileLock(server.target / ".sunnf-fetch.lock"), pytest.raises(StorageError, match="Another download"):
+    with downloading(server.target), pytest.raises(StorageError, match="Another download"):
         server.fetch()
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     with pytest.raises(StorageError, match="free"):

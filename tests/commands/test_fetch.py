@@ -1,18 +1,26 @@
 import asyncio
 import hashlib
+import io
 import json
 import signal
+import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import numpy as np
 import pytest
+from astropy.io import fits
 
 import sunnf
 from sunnf.io._samples import SAMPLES, Sample
 from sunnf.io.download import find_sample
 from sunnf.io.jsoc import fetch_sharp
 
-FILES = {"a (1).fits": b"first", "b.fits": b"second"}
+FILES = {"a (1).fits": b"first", "b.fits": b"second" * 20_000}
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +85,54 @@ def test_a_changed_file_is_replaced_only_on_request(mirror):
         sunnf.fetch("../tiny", server=server)
 
 
+def fetching(server, setup=""):
+    """Start the command in a child that knows the tiny sample."""
+    source = (
+        "import resource, signal, sys; from sunnf.cli import main; from sunnf.io._samples import *\n"
+        f"signal.signal(signal.SIGINT, signal.default_int_handler); SAMPLES['tiny'] = {SAMPLES['tiny']!r}; {setup}\n"
+        "sys.exit(main())"
+    )
+    return subprocess.Popen([sys.executable, "-c", source, "fetch", "tiny", "--server", server], stderr=-1, text=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+@pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
+def test_a_job_that_is_ended_keeps_its_whole_files(mirror, serve, tmp_path, name, status):
+    released = threading.Event()
+    silent = serve(lambda path: released.wait() and None if path.endswith("b.fits") else b"first")
+    try:
+        with fetching(silent) as job:
+            while not (tmp_path / "tiny" / "a (1).fits").exists():
+                assert job.poll() is None
+                time.sleep(0.02)
+            job.send_signal(getattr(signal, name))
+            assert "Traceback" not in job.communicate(timeout=30)[1]
+    finally:
+        released.set()
+    assert job.returncode == status
+    del mirror[0]["a (1).fits"]
+    assert contents(sunnf.fetch("tiny", server=mirror[1])) == FILES
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX limits")
+def test_a_full_disk(mirror):
+    with fetching(mirror[1], "resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))") as job:
+        try:
+            errors = job.communicate(timeout=60)[1]
+        finally:
+            job.kill()
+    assert errors.endswith("Make room, and run this again.\n"), errors
+    assert "Traceback" not in errors
+    assert find_sample("tiny") is None
+    assert contents(sunnf.fetch("tiny", server=mirror[1])) == FILES
+
+
+def test_two_jobs_at_once(mirror):
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: sunnf.fetch("tiny", server=mirror[1]), range(2))
+    assert contents(first) == contents(second) == FILES
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 def test_the_pinned_hashes_are_those_of_the_real_files(data, name):
     for file, pinned in SAMPLES[name].files.items():
@@ -85,9 +141,10 @@ def test_the_pinned_hashes_are_those_of_the_real_files(data, name):
 
 @pytest.fixture
 def jsoc(serve, monkeypatch):
-    """A stand-in for JSOC that knows one record. Gives the record sets that were exported."""
+    """A stand-in for JSOC that knows one record. Tests may change the names and the body of its files."""
     drms = pytest.importorskip("drms")
-    exports = []
+    fits.writeto(image := io.BytesIO(), np.ones((2, 3)))
+    state = SimpleNamespace(exports=[], asked=[], body=image.getvalue(), name="sharp.{}.fits")
     segments = ["Br", "Bt", "Bp", "Br_err", "Bt_err", "Bp_err", "conf_disambig", "bitmap"]
     record = {"HARPNUM": "377", "T_REC": "2011.02.15_02:00:00_TAI", "NOAA_ARS": "11158,11159"}
     keywords = [{"name": key, "type": "time" if key == "T_REC" else "string"} for key in record]
@@ -95,7 +152,8 @@ def jsoc(serve, monkeypatch):
     def answer(path):
         query = {key: values[0] for key, values in parse_qs(urlsplit(path).query).items()}
         if path.startswith("/files/"):
-            return path.encode()
+            state.asked.append(path)
+            return state.body
         if "address" in query:
             reply = {"status": 2 if "known" in query["address"] else -2}
         elif query["op"] == "series_struct":
@@ -106,9 +164,9 @@ def jsoc(serve, monkeypatch):
             reply = {"count": count, "keywords": [{"name": k, "values": [v] * count} for k, v in record.items()]}
             reply["segments"] = [{"name": name, "values": ["path"] * count} for name in segments]
         else:
-            exports.append(query["ds"])
+            state.exports.append(query["ds"])
             reply = {"requestid": "1", "method": "url", "protocol": "fits", "dir": "/files", "size": 1}
-            reply["data"] = [{"record": "r", "filename": f"sharp.{name}.fits"} for name in segments]
+            reply["data"] = [{"record": "r", "filename": state.name.format(name)} for name in segments]
         return json.dumps({"status": 0} | reply).encode()
 
     address = serve(answer) + "/"
@@ -118,18 +176,20 @@ def jsoc(serve, monkeypatch):
     assert all(value.startswith(address) for value in local.to_dict().values() if str(value).startswith("http"))
     monkeypatch.setitem(drms.config._server_configs, "jsoc", local)
     monkeypatch.setattr("sunpy.net.jsoc.jsoc.time.sleep", lambda seconds: None)
-    return exports
+    return state
 
 
 def test_jsoc_by_noaa_number(command, jsoc, tmp_path):
+    (tmp_path := tmp_path / "{\u00e9} [1]").mkdir()
     (tmp_path / "sharp.Br.fits").write_text("mine")
     status, out, err = command(
         "fetch", "jsoc", "2011-02-15T02:00", "--noaa", 11159, "--email", "known@example.invalid", "-o", tmp_path
     )
     assert status == 0, err
     assert out.endswith(f"{tmp_path}\n")
-    assert jsoc[0].startswith("hmi.sharp_cea_720s[377][2011.02.15_02:00:34_TAI-")
-    assert contents(tmp_path)["sharp.Bt.fits"] == b"/files/sharp.Bt.fits"
+    assert jsoc.exports[0].startswith("hmi.sharp_cea_720s[377][2011.02.15_02:00:34_TAI-")
+    assert contents(tmp_path)["sharp.Bt.fits"] == jsoc.body
+    assert "/files/sharp.Br.fits" not in jsoc.asked
     assert contents(tmp_path)["sharp.Br.fits"] == b"mine"
     assert len(contents(tmp_path)) == 8
 
@@ -148,6 +208,17 @@ def test_jsoc_by_noaa_number(command, jsoc, tmp_path):
 def test_jsoc_errors(jsoc, tmp_path, options, message):
     with pytest.raises(sunnf.SunnfError, match=message):
         fetch_sharp("2011-02-15T02:00", **{"email": "known@example.invalid", "folder": tmp_path} | options)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"name": "../{}.fits"}, "plain name"), ({"body": b"<html>Busy</html>"}, "not a whole FITS")],
+)
+def test_jsoc_sends_something_else(jsoc, tmp_path, change, message):
+    vars(jsoc).update(change)
+    with pytest.raises(sunnf.SunnfError, match=message):
+        fetch_sharp("2011-02-15T02:00", harp=377, email="known@example.invalid", folder=tmp_path / "in")
+    assert list(tmp_path.rglob("*")) == [tmp_path / "in"]
 
 
 def test_the_missing_extra_is_named(monkeypatch):

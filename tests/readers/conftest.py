@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -61,6 +63,34 @@ class Sharp:
 @pytest.fixture
 def sharp(tmp_path):
     return Sharp(tmp_path)
+
+
+@pytest.fixture
+def refused_at_once(tmp_path, capped):
+    """Return a function that gives files to a call, under a memory cap. Each name maps to its bytes and its message."""
+
+    def run(call, files):
+        for name, (content, _) in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_bytes(content)
+        code = f"""
+            for path in {list(files)}:
+                start = time.process_time()
+                try:
+                    {call}
+                except sunnf.SunnfError as error:
+                    print(time.process_time() - start, error)
+                else:
+                    print(0, "It was read.")
+        """
+        setup = "import time, scipy.io, sunpy.map, sunnf.io.bifrost.run, sunnf.io.gx, sunnf.io.synoptic"
+        done = capped(code, gigabytes=0.3, setup=setup, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        for line, (name, (_, message)) in zip(done.stdout.splitlines(), files.items(), strict=True):
+            assert float(line.split()[0]) < 1, name
+            assert re.search(message, line), (name, line)
+
+    return run
 
 
 @pytest.fixture(scope="session")

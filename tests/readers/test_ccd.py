@@ -82,6 +82,19 @@ def test_the_disambiguation_bit(bits, patch, north):
     assert mag.alternative is None
 
 
+def test_a_cut_out_of_a_resolved_azimuth_is_not_turned_again():
+    images = uniform(1000, 90, 270, roll=180, instrume="HMI_SIDE1")
+    images["disambig"] = Map(np.full((21, 21), 7, np.int16), images["field"].meta)
+    assert_allclose(central(read_magnetogram(images)), (-1000, 0, 0), atol=0.1)
+
+
+def test_a_line_of_sight_image_without_a_unit(tmp_path):
+    image = uniform(-500, 0, 0, content="MAGNETOGRAM")["field"]
+    del image.meta["bunit"]
+    image.save(tmp_path / "hmi.fits")
+    assert_allclose(central(read_magnetogram(tmp_path)), -500, atol=0.1)
+
+
 @settings(max_examples=6)
 @given(st.integers(-55, 55), st.integers(-35, 35), st.integers(0, 359))
 def test_an_analytic_field_survives_any_view(lon, lat, roll):

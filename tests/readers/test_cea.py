@@ -1,6 +1,9 @@
 import gzip
 import hashlib
+import os
 import shutil
+import subprocess
+import sys
 
 import astropy.units as u
 import numpy as np
@@ -44,6 +47,7 @@ def test_every_way_to_name_a_record(sharp):
         "{}.fts",
         "x.{}.FITS",
         "x.{}.fits.gz",
+        "x.{}.fits.bz2",
         "r\u00e9gion [1]/by me (2).{}.fits",
         "AR42{} (1).fit",
         "{} field cropped by me.fits",
@@ -55,6 +59,70 @@ def test_names(sharp, name):
         path.chmod(0o444)
     for source in (paths[0].parent, paths[1], paths[0].parent / "*"):
         assert_clean(read_magnetogram(source), sharp)
+
+
+def test_links_and_files_with_another_suffix(sharp):
+    (links := sharp.folder / "links").mkdir()
+    for number, (segment, path) in enumerate(zip(sharp.data, sharp.write_all("store/{}.dat"), strict=True)):
+        (links / f"{segment}.fits").symlink_to(path)
+        (links / f"gone{number}.fits").symlink_to("nowhere")
+    if hasattr(os, "mkfifo"):
+        os.mkfifo(links / "pipe.fits")
+    for source in (links, links / "Br.fits", sharp.folder / "store" / "Br.dat"):
+        assert_clean(read_magnetogram(source), sharp)
+    path.unlink()
+    with pytest.raises(SunnfError, match=r"Bp\.fits: No such file"):
+        read_magnetogram(links)
+
+
+def test_a_plain_record_needs_no_sunpy(sharp):
+    code = "import sunnf, sys; sunnf.read_magnetogram(sys.argv[1]); assert 'sunpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code, sharp.write_all(rice=True)[0]], check=True)
+
+
+def test_sunpy_gives_the_same_grid(sharp):
+    plain = read_magnetogram(sharp.write_all("a/{}.fits")).grid
+    other = read_magnetogram(sharp.write_all("b/{}.fits", PC1_1=1.0)).grid
+    assert plain.same_pixels(other)
+    assert plain.placement == other.placement
+
+
+@pytest.mark.filterwarnings("ignore::astropy.io.fits.verify.VerifyWarning")
+@reusing_files
+@given(
+    st.sampled_from([None, "RICE_1", "GZIP_1", "GZIP_2", "HCOMPRESS_1"]),
+    st.sampled_from(["i2", "i4", "f4", "f8"]),
+    st.sampled_from([(1, 31), (22, 31), (8, 11)]),
+    st.sampled_from(["fits", "fits.gz"]),
+)
+def test_any_storage_gives_what_astropy_reads(sharp, codec, dtype, tile, suffix):
+    header, values = fits.getheader(sharp.write("Br")), sharp.data["Br"].astype(dtype)
+    if codec == "HCOMPRESS_1":
+        tile = (22, 31)
+    else:
+        values[3:6, 4] = np.nan if dtype[0] == "f" else -32768
+    hdu = fits.CompImageHDU(values, header, compression_type=codec, tile_shape=tile) if codec else None
+    hdu = hdu or fits.ImageHDU(values, header)
+    if dtype[0] == "i":
+        hdu.header.update(BSCALE=0.5, BZERO=-7.0, BLANK=-32768)
+    fits.HDUList([fits.PrimaryHDU(), hdu]).writeto(path := sharp.folder / f"Br.{suffix}", overwrite=True)
+    ours = read_magnetogram([path]).b.value[0]
+    assert_array_equal(ours, fits.getdata(path).astype("f4"))
+    assert np.isnan(ours).sum() == 3 * (codec != "HCOMPRESS_1")
+
+
+@pytest.mark.filterwarnings("ignore:Could not parse unit string")
+def test_unnamed_maps_are_told_apart_by_their_keywords(data):
+    clean = read_magnetogram(data("sharp-377"))
+    maps = {path.name.split(".")[-2]: Map(path) for path in sorted(data("sharp-377").iterdir(), reverse=True)}
+    mag = read_magnetogram(list(maps.values()))
+    for name in ("b", "errors", "confident"):
+        assert_array_equal(getattr(mag, name), getattr(clean, name))
+    assert mag.grid == clean.grid
+    assert_array_equal(read_magnetogram([maps[s] for s in ("Bt", "bitmap", "Br", "conf_disambig", "Bp")]).b, clean.b)
+    for changed in ({"Bt": Map(-maps["Bt"].data, maps["Bt"].meta)}, {"Bp": maps["magnetogram"]}, {"bitmap": None}):
+        with pytest.raises(SunnfError, match="which is which"):
+            read_magnetogram([smap for smap in (maps | changed).values() if smap])
 
 
 def test_the_header_names_a_renamed_segment(sharp):
@@ -141,6 +209,9 @@ def test_stray_files_and_copies_are_passed_over(sharp):
     (sharp.folder / f"._{paths[0].name}").write_bytes(b"\0\5")
     (sharp.folder / "broken.fits").write_bytes(b"junk")
     (sharp.folder / "folder.fits").mkdir()
+    (sharp.folder / ".DS_Store").write_bytes(bytes(9))
+    (sharp.folder / f"{paths[2].name}.crdownload").write_bytes(paths[2].read_bytes()[:4000])
+    read_magnetogram(paths).save(sharp.folder / "result.asdf")
     fits.writeto(sharp.folder / "flat.fits", np.ones((4, 4)))
     sharp.write("aia", "aia.fits", np.ones((4, 4)), BUNIT="DN", CTYPE1="HPLN-TAN", CTYPE2="HPLT-TAN", T_REC=None)
     shutil.copy(paths[0], sharp.folder / f"{paths[0].stem} (1).fits")
@@ -258,6 +329,38 @@ def test_absurd_sizes(sharp, rice, key, value):
         read_magnetogram(path)
 
 
+def test_files_that_claim_too_much(sharp, refused_at_once):
+    def claiming(content, **cards):
+        for key, value in cards.items():
+            start = content.rindex(f"{key:<8}=".encode())
+            content = content[:start] + fits.Card(key, value).image.encode() + content[start + 80 :]
+        return content
+
+    plain, rice = (sharp.write("Br", rice=rice).read_bytes() for rice in (False, True))
+    zeros = gzip.compress(bytes(10**7)) * 100
+    header = fits.getheader(sharp.write("Br"))
+    fits.CompImageHDU(np.zeros((2000, 2000), "i4"), header, compression_type="GZIP_1", tile_shape=(2000, 2000)).writeto(
+        sharp.folder / "tile.fits"
+    )
+    tile = claiming((sharp.folder / "tile.fits").read_bytes(), PCOUNT=len(zeros))
+    tile = (
+        tile[: -(-tile.rindex(b"END ".ljust(80)) // 2880) * 2880] + np.array([len(zeros), 0], ">i4").tobytes() + zeros
+    )
+    files = {
+        "1/Br.fits": (claiming(plain, NAXIS1=9000, NAXIS2=12_000), "cut short"),
+        "2/Br.fits.gz": (gzip.compress(claiming(plain, NAXIS1=9000, NAXIS2=9000)) + zeros, "memory"),
+        "3/Br.fits.gz": (gzip.compress(claiming(plain, NAXIS1=9000, NAXIS2=90_000)) + zeros, "limit"),
+        "4/Br.fits.gz": (gzip.compress(claiming(rice, PCOUNT=10**9)) + zeros, "limit"),
+        "5/Br.fits": (claiming(rice, ZNAXIS1=9000, ZNAXIS2=9000), "memory"),
+        "6/Br.fits": (claiming(rice, TFIELDS=10**8), "limit"),
+        "7/Br.fits": (claiming(rice, ZVAL1=0), "damaged"),
+        "8/Br.fits": (claiming(rice, ZTILE1=10**9, ZVAL2=10**9), "damaged"),
+        "9/Br.fits": (tile + bytes(2880), "unpacks to more"),
+        "10/Br.fits.gz": (zeros, "not a FITS"),
+    }
+    refused_at_once("sunnf.read_magnetogram(path)", files)
+
+
 def test_a_header_without_end(tmp_path):
     (tmp_path / "Br.fits.gz").write_bytes(gzip.compress(fits.Card("SIMPLE", True).image.encode() + b" " * 10**7))
     with pytest.raises(SunnfError, match="limit"):
@@ -333,18 +436,3 @@ def test_real_records_match_sunpy(data, name, shape):
     assert_allclose(mag.bz.data, smap.data, rtol=0.5 if "smarp" in name else 1e-6)
     corners = [0, shape[2] - 1], [0, shape[1] - 1]
     assert_allclose(smap.wcs.world_to_pixel(mag.bz.wcs.pixel_to_world(*corners)), corners, atol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("synoptic", "synoptic map"),
-        ("gx-box-12470", "read_gx_box"),
-        ("headers", "as text"),
-        ("bifrost-native", "Bifrost"),
-    ],
-)
-def test_other_real_files_are_named(data, name, message):
-    for path in data(name).iterdir():
-        with pytest.raises(SunnfError, match=message):
-            read_magnetogram(path)

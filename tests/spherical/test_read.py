@@ -122,6 +122,58 @@ def test_a_map_may_start_at_any_longitude(tmp_path_factory, shift, turns):
     assert_array_equal(sunnf.read_synoptic(path).b[0].value, PIXELS[0])
 
 
+#: Each maker's cards for 72 by 36 pixels. The steps are rounded as theirs are.
+MAKERS = {
+    "hmi": {"CDELT1": -5.0, "CDELT2": 0.055556, "CRPIX1": 36.4, "LON_FRST": 795246.0, "LON_LAST": 795601.0},
+    "gong": {"CDELT1": 5.0, "CDELT2": 0.0555556, "CRVAL1": 345.0, "CUNIT1": None, "CUNIT2": None, "LON_FRST": None},
+    "relabelled": {"CDELT1": 5.0, "CDELT2": 0.0555556, "CRVAL1": 345.0, "CUNIT2": "deg", "LON_FRST": None},
+    "adapt": {"CDELT1": 5.0, "CDELT2": 5.0, "CRVAL1": 180.0, "CTYPE1": "Long", "CTYPE2": "Lat", "CUNIT2": "deg"}
+    | {"LNGTYPE": 1, "CRLNGEDG": 100.0, "LON_FRST": None},
+}
+
+
+@given(st.sampled_from(list(MAKERS)), st.integers(-1, 20), st.integers(-1, 9), st.sampled_from([1, -1]), st.booleans())
+def test_a_map_that_is_cut_padded_or_turned_keeps_its_places(tmp_path_factory, maker, left, bottom, sign, wide):
+    folder, cards = tmp_path_factory.mktemp(maker), {"CRPIX1": 36.5, "CRPIX2": 18.5} | MAKERS[maker]
+    values = 2 + np.arange(36 * 72.0).reshape(36, 72)
+    whole = sunnf.read_synoptic(write(folder / "whole.fits", values, **cards))
+    left = left if wide else max(left, 0)
+    part = np.pad(values, 1, constant_values=np.nan)[
+        bottom + 1 : 38 if bottom < 0 else 30, left + 1 : 74 if wide else 50
+    ]
+    for i, start in ((1, left), (2, bottom)):
+        pixel = cards[f"CRPIX{i}"] - start
+        cards |= {f"CRPIX{i}": pixel if sign > 0 else part.shape[-i] + 1 - pixel, f"PC{i}_{i}": sign}
+    try:
+        got = sunnf.read_synoptic(write(folder / "part.fits", part[::sign, ::sign], **cards))
+    except sunnf.SunnfError as error:
+        assert (maker, sign, "in doubt" in str(error)) == ("hmi", -1, True)  # noqa: PT017
+        return
+    rows, columns = np.nonzero(np.isfinite(got.b[0]))
+    j, i = np.unravel_index(np.argsort(whole.b[0], axis=None)[got.b.value[0, rows, columns].astype(int) - 2], (36, 72))
+    assert rows.size == np.isfinite(part).sum()
+    assert_allclose(got.grid.latitude.value[rows], whole.grid.latitude.value[j], atol=1e-6)
+    assert_allclose((got.grid.longitude.value[columns] - whole.grid.longitude.value[i] + 1) % 360, 1, atol=1e-6)
+    with pytest.raises(sunnf.SunnfError, match="read_synoptic"):
+        sunnf.read_magnetogram({"Br": folder / "part.fits"})
+
+
+def test_a_chart_that_sunpy_turned_is_not_mirrored(tmp_path):
+    # SunPy takes CDELT1 to be positive, and writes a longitude over the Carrington time.
+    with pytest.raises(sunnf.SunnfError, match="before any rotation"):
+        sunnf.read_synoptic(write(tmp_path / "a.fits", CRVAL1=182.0, PC1_1=-1.0, PC2_2=-1.0))
+
+
+def test_a_cut_out_of_a_small_mdi_map(tmp_path):
+    path = write(tmp_path / "a.fits", TELESCOP="SOHO/MDI", CDELT1=-0.5, CDELT2=0.006944, CRPIX2=-99.5)
+    assert_allclose(np.sin(sunnf.read_synoptic(path).grid.latitude), (100.5 + np.arange(8)) / 180)
+
+
+def test_a_packed_copy_is_no_second_map(tmp_path):
+    (tmp_path / "a.fits.gz").write_bytes(gzip.compress(write(tmp_path / "a.fits").read_bytes()))
+    assert_array_equal(sunnf.read_synoptic(tmp_path).b.value, PIXELS[:1])
+
+
 def test_vector_maps(tmp_path):
     folder = tmp_path / "été [1]"
     folder.mkdir()

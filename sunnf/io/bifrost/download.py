@@ -3,30 +3,29 @@
 import hashlib
 import io
 import logging
-import re
+import os
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
 import astropy.units as u
 import numpy as np
 from astropy.io import fits
-from filelock import FileLock, Timeout
 
 from sunnf import _units
-from sunnf._files import PathLike, atomic_write, make_folder
+from sunnf._files import PathLike, atomic_write
 from sunnf._progress import progress_bar
-from sunnf.exceptions import FileFormatError, InputError, OutputExistsError, StorageError, SunnfError
+from sunnf.exceptions import FileFormatError, InputError, OutputExistsError, StorageError
 from sunnf.grid import Grid
 from sunnf.io._fits import BLOCK, Unit, padded
 from sunnf.io.bifrost import archive
 from sunnf.io.bifrost._remote import RemoteFile
 from sunnf.io.bifrost._snapshot import COMPONENTS, checked_planes, require_size
 from sunnf.io.bifrost.run import BifrostRun, read_bifrost
-from sunnf.io.download import cache_folder
+from sunnf.io.download import cache_folder, downloading, require_server
 
 logger = logging.getLogger(__name__)
 
@@ -112,13 +111,17 @@ def _resume(source: _Source, spans: list[tuple[int, int]], part: Path, count: Ca
             file.write(chunk)
             file.flush()
             count(len(chunk))
+        os.fsync(file.fileno())
 
 
-def _verify(path: Path, component: str) -> None:
-    file = archive.ArchiveFile(path, component)
-    file.verify_checksum()
-    for _ in checked_planes(file, 0, range(file.grid.shape[0])):
-        pass
+def _verify(path: Path, component: str, url: str) -> None:
+    try:
+        file = archive.ArchiveFile(path, component)
+        file.verify_checksum()
+        for _ in checked_planes(file, 0, range(file.grid.shape[0])):
+            pass
+    except FileFormatError as error:
+        raise FileFormatError(str(error).replace(str(path), path.name).replace(path.name, url)) from None
 
 
 def _download(
@@ -130,15 +133,15 @@ def _download(
     part = path.with_name(f".{path.name}.{key}.part")
     _resume(source, spans, part, count)
     try:
+        # Until it has its name, what has arrived stays where the next attempt looks for it.
+        if planes is None:
+            _verify(part, component, source.remote.url)
         with atomic_write(path, overwrite=overwrite) as temporary:
             if planes is None:
                 part.replace(temporary)
             else:
                 source.assemble(part, planes, temporary)
-            try:
-                _verify(temporary, component)
-            except FileFormatError as error:
-                raise FileFormatError(str(error).replace(str(temporary), source.remote.url)) from None
+                _verify(temporary, component, source.remote.url)
     except FileFormatError:
         part.unlink(missing_ok=True)
         raise
@@ -166,6 +169,33 @@ def _choose(source: _Source, height: u.Quantity | None, stride: int) -> _Planes:
     heights = source.heights(source.remote.span(*source.tail))
     span = Grid([0, 1] * u.km, [0, 1] * u.km, heights * u.Mm).crop(z=height)[1][0]
     return _Planes(heights, list(range(span.start, span.stop, stride)))
+
+
+def _in_threads(job: Callable[[Path], None], paths: list[Path], count: int, stop: threading.Event) -> None:
+    """Do a job for each path, until one fails. Unlike an executor, this does not wait on a silent server at Ctrl-C."""
+    left, faults = iter(paths), []
+
+    def work() -> None:
+        try:
+            while not stop.is_set() and (path := next(left, None)):
+                job(path)
+        except Exception as fault:
+            faults.append(fault)
+            stop.set()
+
+    threads = [threading.Thread(target=work, daemon=True) for _ in paths[:count]]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        stop.set()
+        deadline = time.monotonic() + 1
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join(deadline - time.monotonic())
+    if faults:
+        raise faults[0]
 
 
 def _fetch_all(
@@ -198,14 +228,8 @@ def _fetch_all(
         url, component = files[path]
         _download(_Source(url, stop), planes, path, component, bar.update, overwrite)
 
-    bar = progress_bar(total, "Bifrost", show=progress, unit="B", unit_scale=True)
-    with bar, ThreadPoolExecutor(connections) as pool:
-        try:
-            for job in as_completed([pool.submit(fetch_one, path) for path in wanted]):
-                job.result()
-        finally:
-            stop.set()
-            pool.shutdown(cancel_futures=True)
+    with progress_bar(total, "Bifrost", show=progress, unit="B", unit_scale=True) as bar:
+        _in_threads(fetch_one, wanted, connections, stop)
 
 
 def fetch_bifrost(
@@ -257,21 +281,12 @@ def fetch_bifrost(
         raise InputError("No snapshot is chosen; expected at least one.")
     if code not in ("BIFROST", "MURaM"):
         raise InputError(f"code is {code!r}; expected 'BIFROST' or 'MURaM'.")
-    if not re.match(r"https?://\S+$", server):
-        raise InputError(f"The server is {server!r}; expected an address that starts with https:// or http://.")
+    server = require_server(server)
     choice, connections = (height, _units.count(stride, "The stride")), _units.count(connections, "connections")
-    target = make_folder(cache_folder() / run if folder is None else folder)
     names = {archive.file_name(run, component, n, code): component for n in numbers for component in COMPONENTS}
-    files = {target / name: (f"{server.rstrip('/')}/{run}/atmos/{name}", part) for name, part in names.items()}
-    try:
-        with FileLock(target / ".sunnf-fetch.lock", timeout=0):
-            _fetch_all(files, choice, connections, overwrite, progress)
-    except Timeout:
-        raise StorageError(f"Another download is writing to {target}. Wait for it to end.") from None
-    except SunnfError:
-        raise
-    except OSError as error:
-        raise StorageError(f"Cannot write to {target}: {error.strerror}. Make room, and run this again.") from error
+    with downloading(cache_folder() / run if folder is None else folder) as target:
+        files = {target / name: (f"{server}/{run}/atmos/{name}", part) for name, part in names.items()}
+        _fetch_all(files, choice, connections, overwrite, progress)
     result = read_bifrost(list(files), numbers)
     result.check()
     return result

@@ -16,22 +16,11 @@ from sunnf.io.images import Image
 from sunnf.io.magnetograms import _wcs
 from sunnf.io.magnetograms._sampling import sample
 from sunnf.magnetogram import Magnetogram
-from sunnf.placement import NOMINAL_KEY, Placement
 
 if TYPE_CHECKING:
     from sunpy.map import GenericMap
 
 Turn = Callable[[np.ndarray, int], np.ndarray]
-
-
-def _grid(image: Image) -> Grid:
-    cards = image.cards
-    x, y = (
-        (np.arange(1, n + 1) - cards[f"crpix{i}"]) * np.radians(cards[f"cdelt{i}"]) * cards["rsun_ref"] * u.m
-        for i, n in enumerate(image.shape[::-1], 1)
-    )
-    periodic = cards.get("periodic") == f"{x.size}x{y.size}"
-    return Grid(x, y, cards.get("height", 0.0) * u.Mm, periodic, None if cards.get(NOMINAL_KEY) else Placement(cards))
 
 
 def _unturned(pixels: np.ndarray, order: int) -> np.ndarray:
@@ -88,7 +77,8 @@ def read_cea(images: Mapping[str, Image]) -> Magnetogram:
     planes = [_segments.gauss(main)]
     turn: Turn = _unturned
     if _wcs.is_plain(main) and segment != "magnetogram":
-        grid = _grid(main)
+        sizes = {"naxis1": main.shape[1], "naxis2": main.shape[0], "rsun_ref": main.number("rsun_ref")}
+        grid = Grid.from_header(main.cards | sizes)
     else:
         smap, turn = _north_up(main, _wcs.blank_map(main.name, main.shape, main.cards), planes[0])
         grid = Grid.from_map(smap)
