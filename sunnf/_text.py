@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-# SunPy puts these cards into titles, in which matplotlib reads text between dollars as TeX.
+# SunPy puts these cards into titles, where braces are read by str.format and dollars by matplotlib's TeX.
 _TITLE_CARDS = ("obsrvtry", "telescop", "instrume", "detector", "content")
 
 
@@ -21,7 +21,6 @@ def inert_cards(cards: Mapping[str, Any]) -> dict[str, Any]:
     """Return lower-case cards for a SunPy map, whose HTML escapes nothing, with all that starts markup spelled out."""
 
     def inert(key: str, text: str) -> str:
-        text = one_line(text).replace("<", r"\x3c")
-        return text.replace("$", r"\x24") if key in _TITLE_CARDS else text
+        return one_line(text).translate({ord(c): f"\\x{ord(c):x}" for c in ("<${}" if key in _TITLE_CARDS else "<")})
 
     return {key: inert(key, value) if isinstance(value, str) else value for key, value in cards.items()}

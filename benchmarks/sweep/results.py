@@ -157,7 +157,6 @@ def report(inputs):
 
 @command("extrapolate --method potential")
 def potential(inputs):
-    """The top is that of a cube of this size, whose boundary is the input."""
     cube = inputs.cube
-    source = inputs.kept("boundary.asdf", cube.boundary.save)
+    source = inputs.kept("cube-boundary.asdf", cube.boundary.save)
     return ["extrapolate", source, "--method", "potential", "--height", cube.grid.z[-1], "-o", "a.asdf"]

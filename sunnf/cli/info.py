@@ -37,7 +37,9 @@ def _read(path: Path, check: bool) -> Any:
         return asdf.build(*asdf.read_kind_and_tree(path, skip_field=not check), path)
     kind = identify.kind(path)
     if kind == "box" and path.is_file():
-        return sunnf.read_gx_box(path)
+        box = sunnf.read_gx_box(path)
+        box.quality = sunnf.diagnostics.quality(box)
+        return box
     if kind == "run":
         return sunnf.read_bifrost(path)
     if kind == "synoptic":

@@ -159,8 +159,12 @@ def _images(
     figure, axes = _panels(result, rows, max(map(len, stacks)), (1.9, 1.9 * aspect + 0.1))
     for k, column in enumerate(axes.T):
         most = max(float(np.percentile(np.abs(stack[k]), 99.7)) for stack in stacks if k < len(stack)) or 1.0
-        colours = {"norm": Normalize(-most if signed else 0, most), "cmap": "RdBu_r" if signed else "coolwarm"}
-        heading = ""
+        colours: dict[str, Any] = {
+            "norm": Normalize(-most if signed else 0, most),
+            "cmap": "RdBu_r" if signed else "coolwarm",
+        }
+        # Values are averaged down before they are coloured, which is both truer and faster than the reverse.
+        colours["interpolation_stage"], heading = "data", ""
         for ax, example, stack in zip(column, rows, stacks, strict=True):
             ax.set(xticks=[], yticks=[], frame_on=k < len(stack))
             if k < len(stack):

@@ -14,7 +14,7 @@ from mpl_toolkits.mplot3d.art3d import Line3DCollection
 from mpl_toolkits.mplot3d.proj3d import proj_transform
 
 from sunnf.cube import FieldCube
-from sunnf.diagnostics._layers import require_cube
+from sunnf.diagnostics.checks import require_cube
 from sunnf.exceptions import MissingExtraError
 from sunnf.fieldlines import FieldLines, flux_seeds, trace
 from sunnf.visualization import _lines, _style

@@ -12,7 +12,7 @@ from scipy.ndimage import map_coordinates
 
 from sunnf import _units
 from sunnf.cube import FieldCube
-from sunnf.diagnostics._layers import require_cube
+from sunnf.diagnostics.checks import require_cube
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.grid import Grid
 from sunnf.magnetogram import Magnetogram

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from sunnf import diagnostics
 from sunnf.cube import FieldCube
-from sunnf.diagnostics._layers import require_cube
+from sunnf.diagnostics.checks import require_cube
 from sunnf.exceptions import InputError, ValidityWarning
 from sunnf.spherical.shell import FieldShell
 from sunnf.visualization import _page, _style

@@ -39,7 +39,7 @@ def test_in_a_terminal(cube, tmp_path, capsys):
 
 def test_in_a_notebook(cube):
     html = cube.map("bz")._repr_html_()
-    assert "bad{" in html
+    assert r"\bad\x7b" in html
     assert not any(markup in html for markup in ("<b>", "\x1b"))
 
 

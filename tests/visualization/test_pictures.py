@@ -1,4 +1,5 @@
 import sys
+import tracemalloc
 
 import astropy.units as u
 import matplotlib as mpl
@@ -58,6 +59,37 @@ def test_cuts(bare):
         values(y=50 * u.Mm)
     with pytest.raises(sunnf.SunnfError, match="no length"):
         values(x=0 * u.Mm, y=0 * u.Mm)
+
+
+@pytest.mark.parametrize("periodic", [False, True])
+@pytest.mark.parametrize(
+    "where", [{"y": 0}, {"x": 70.2}, {"x": [0, 70], "y": [98, 0]}, {"x": [69.5, 3.3], "y": [1.1, 80]}], ids=str
+)
+def test_a_cut_of_a_name_is_that_of_the_whole_volume(periodic, where):
+    grid = sunnf.Grid(np.arange(71) * u.Mm, np.arange(50) * 2 * u.Mm, [0, 1, 3, 7] * u.Mm, periodic)
+    cube = sunnf.FieldCube(np.random.default_rng(0).normal(size=(3, *grid.shape)) * u.G, grid)
+    place = {name: value * u.Mm for name, value in where.items()}
+    local, whole = (visualization.plot_cut(cube, given, **place) for given in ("current", cube.volume("current")))
+    np.testing.assert_allclose(local.collections[0].get_array(), whole.collections[0].get_array())
+
+
+def test_pictures_of_a_large_cube_do_not_copy_it(bare, monkeypatch):
+    monkeypatch.setattr("sunnf.visualization.scene._TRACED_NODES", 2**18)
+    axis = np.arange(200) * u.Mm
+    b = np.broadcast_to(np.reshape(np.float32([1, 0, 9]), (3, 1, 1, 1)), (3, 100, 200, 200))
+    cube = sunnf.FieldCube(b << u.G, sunnf.Grid(axis, axis, axis[:100], periodic=True))
+    visualization.plot_3d(bare)
+    tracemalloc.start()
+    try:
+        visualization.plot_cut(cube, "current", x=axis[[0, -1]], y=axis[[0, -1]])
+        ax = visualization.plot_3d(cube)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 0.25 * cube.b.nbytes
+    ax.figure.canvas.draw()
+    # Lines that leave by a side come back, so the rebinned copy is still periodic.
+    assert len(ax.collections[-1].get_segments()) > 200
 
 
 def test_profiles(bare):
