@@ -1,7 +1,7 @@
 """
 Short vectors of floats for numba kernels, which LLVM maps to whatever SIMD registers the processor has.
 
-numba vectorises loops, but not the straight-line arithmetic of interpolation. A vector takes ``+``, ``-`` and ``*``
+numba vectorises loops, but not the straight-line arithmetic of interpolation. A vector takes ``+ - * /``
 with a vector of its own type or with a number, and ``v[i]``. Loads and stores count elements from the start of a
 contiguous array, and check no bounds.
 """
@@ -47,7 +47,9 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Vector
     return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(kind).as_pointer())
 
 
-def _loader(size: int) -> Any:
+def loader(size: int) -> Any:
+    """Return the function that reads a vector of this size."""
+
     def load(_: Any, array: Any, offset: Any) -> Any:
         kind = Vector(array.dtype, size)
 
@@ -59,7 +61,7 @@ def _loader(size: int) -> Any:
     return intrinsic(load)
 
 
-load4, load8, load16 = _loader(4), _loader(8), _loader(16)
+load4, load8, load16 = loader(4), loader(8), loader(16)
 
 
 @intrinsic
@@ -104,6 +106,17 @@ def widen(_: Any, value: Any) -> Any:
     return Vector(types.float64, value.size)(value), emit
 
 
+@intrinsic
+def maximum(_: Any, value: Any, least: Any) -> Any:
+    """Return a vector with no element below a number."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floor = _build(context, builder, value, [args[1]] * value.size, [least] * value.size)
+        return builder.select(builder.fcmp_ordered("<", args[0], floor), floor, args[0])
+
+    return value(value, least), emit
+
+
 @type_callable(operator.getitem)
 def _element_type(_: Any) -> Any:
     return lambda value, index: value.dtype if isinstance(value, Vector) else None
@@ -132,6 +145,7 @@ def _define(operation: Any, instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 @inline

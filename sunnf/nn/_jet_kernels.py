@@ -1,12 +1,22 @@
-"""The sine activation of a jet and its adjoint, each fused into one pass over a CPU array. See `sunnf.nn.jets`."""
+"""
+A sine network with its derivatives, and the gradients of its weights, as numba kernels for float32 on a CPU.
+
+Points go through all the layers a block at a time, so a block stays in the cache and threads share nothing. Each point
+has 1, 4 or 10 rows, for its value and derivatives, and features run along a row. Every layer is padded with zeros to
+whole vectors, and has one more feature for the bias, which is one in the rows of values. The products are written out
+here because a library's calls, on matrices so small, cost as much as their arithmetic and cannot share the cores.
+"""
+
+from typing import Any
 
 import numba
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
-# Reassociation is left out: it would undo the two-step argument reduction.
-_FAST = {"contract", "nsz", "arcp", "nnan", "ninf"}
-_inline = numba.njit(inline="always", fastmath=_FAST, error_model="numpy")
-_F = np.float32
+from sunnf._simd import KERNEL, inline, loader, maximum, store
+
+# As in numba's key for cached kernels, so that machines that share a cache agree on the padding.
+_FEATURES = get_host_cpu_features().flatten() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 
 #: The two directions of each second derivative, in the order of a jet's columns.
 PAIRS = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
@@ -14,133 +24,185 @@ PAIRS = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 FADE_POWER = 8
 #: The bracket's inverse is held above this. Far smaller factors would make subnormal numbers, which are slow.
 FADE_FLOOR = 0.05
+#: The floats of two of the processor's registers, to a multiple of which each layer is padded.
+LANES = 32 if "+avx512f" in _FEATURES else 16
+#: A row is this much longer than its layer: room for the bias, which also keeps rows off the same sets of the cache.
+MARGIN = 16
+#: The rows of a block.
+ROWS = 120
+
+_load, _load16 = loader(LANES), loader(16)
+# Adding this to a float32 and taking it away again rounds to a whole number.
+_ROUND = 1.5 * 2**23
 
 
-@_inline
-def _sincos(x: np.float32) -> tuple[np.float32, np.float32]:
-    """Return sin and cos to float32 precision, by Taylor series that vectorise, after reduction to half a period."""
-    turns = np.rint(x * _F(1 / np.pi))
-    r = (x - turns * _F(3.140625)) - turns * _F(np.pi - 3.140625)
-    sign = _F(1) - _F(4) * (turns * _F(0.5) - np.floor(turns * _F(0.5)))
+@numba.njit(**KERNEL)
+def _product(c: Any, a: Any, b: Any, rows: int, depth: int, width: int, a_steps: Any, b_step: int, keep: bool) -> None:
+    """Set c to a @ b, or add that to it. The rows of b and of c are ``b_step`` apart."""
+    across, along = a_steps
+    for lane in range(0, width, LANES):
+        for first in range(0, rows, 6):
+            # Past the last row, that row is done again.
+            i0, i1, i2 = first, min(first + 1, rows - 1), min(first + 2, rows - 1)
+            i3, i4, i5 = min(first + 3, rows - 1), min(first + 4, rows - 1), min(first + 5, rows - 1)
+            c0 = c1 = c2 = c3 = c4 = c5 = _load(b, lane) * 0
+            if keep:
+                c0, c1, c2 = _load(c, i0 * b_step + lane), _load(c, i1 * b_step + lane), _load(c, i2 * b_step + lane)
+                c3, c4, c5 = _load(c, i3 * b_step + lane), _load(c, i4 * b_step + lane), _load(c, i5 * b_step + lane)
+            a0, a1, a2 = a[i0 * across :], a[i1 * across :], a[i2 * across :]
+            a3, a4, a5 = a[i3 * across :], a[i4 * across :], a[i5 * across :]
+            for k in range(depth):
+                row, at = _load(b, k * b_step + lane), np.uint64(k * along)
+                c0, c1, c2 = c0 + row * a0[at], c1 + row * a1[at], c2 + row * a2[at]
+                c3, c4, c5 = c3 + row * a3[at], c4 + row * a4[at], c5 + row * a5[at]
+            for i, value in ((i0, c0), (i1, c1), (i2, c2), (i3, c3), (i4, c4), (i5, c5)):
+                store(c, i * b_step + lane, value)
+
+
+@inline
+def _sincos(x: Any) -> tuple[Any, Any]:
+    """Return sin and cos to float32 precision, by Taylor series, after reduction to half a period."""
+    turns = x * (1 / np.pi) + _ROUND - _ROUND
+    odd = turns - (turns * 0.5 + _ROUND - _ROUND) * 2
+    r, sign = x - turns * 3.140625 - turns * (np.pi - 3.140625), odd * odd * -2 + 1
     q = r * r
-    s = _F(1 / 120) + q * (_F(-1 / 5040) + q * (_F(1 / 362880) + q * _F(-1 / 39916800)))
-    c = _F(1 / 24) + q * (_F(-1 / 720) + q * (_F(1 / 40320) + q * (_F(-1 / 3628800) + q * _F(1 / 479001600))))
-    return sign * r * (_F(1) + q * (_F(-1 / 6) + q * s)), sign * (_F(1) + q * (_F(-0.5) + q * c))
+    s = ((q * (-1 / 39916800) + 1 / 362880) * q - 1 / 5040) * q + 1 / 120
+    c = (((q * (1 / 479001600) - 1 / 3628800) * q + 1 / 40320) * q - 1 / 720) * q + 1 / 24
+    return sign * r * ((s * q - 1 / 6) * q + 1), sign * ((c * q - 0.5) * q + 1)
 
 
-@_inline
-def _first(row: np.ndarray, n: int, m: int, a: int, count: int) -> np.ndarray:
-    """Return d/da of the last ``count`` points."""
-    return row[n + (a + 1) * m - count : n + (a + 1) * m]
+@inline
+def _fade(jet: Any, at: int, step: int, parts: int, decay: Any, z: float, adjoint: bool) -> None:
+    """Multiply a point's jet by the fade in place, by the product rule; or apply the transpose of that."""
+    root = (decay * 0 + 1) / (decay * (z / FADE_POWER) + 1)
+    rate, fade = decay * root * -1, maximum(root, FADE_FLOOR)
+    for _ in range(3):
+        fade = fade * fade
+    if parts > 1:
+        terms = (6, 0, rate * rate * (1 + 1 / FADE_POWER)), (6, 3, rate * 2), (8, 1, rate), (9, 2, rate), (3, 0, rate)
+        for n in range(5):
+            target, source, factor = terms[4 - n if adjoint else n]
+            if target < parts:
+                target, source = (source, target) if adjoint else (target, source)
+                target = at + target * step
+                store(jet, target, _load16(jet, target) + factor * _load16(jet, at + source * step))
+    for row in range(at, at + parts * step, step):
+        store(jet, row, _load16(jet, row) * fade)
 
 
-@_inline
-def _second(row: np.ndarray, n: int, m: int, k: int, pair: int) -> np.ndarray:
-    return row[n + 3 * m + pair * k : n + 3 * m + (pair + 1) * k]
+@numba.njit(**KERNEL)
+def _sine(u: Any, out: Any, parts: int, width: int, z: Any, decay: Any) -> None:
+    """Write the jets of sin(u), faded with the points' heights ``z`` unless ``decay`` is empty."""
+    step = width + MARGIN
+    for point in range(z.size):
+        for lane in range(0, width, 16):
+            at = point * parts * step + lane
+            sin, cos = _sincos(_load16(u, at))
+            store(out, at, sin)
+            for row in range(at + step, at + parts * step, step):
+                store(out, row, cos * _load16(u, row))
+            for pair in range(parts - 4):
+                row, (a, b) = at + (4 + pair) * step, PAIRS[pair]
+                slopes = _load16(u, at + (1 + a) * step) * _load16(u, at + (1 + b) * step)
+                store(out, row, _load16(out, row) - sin * slopes)
+            if decay.size:
+                _fade(out, at, step, parts, _load16(decay, lane), z[point], False)
 
 
-@numba.njit(fastmath=_FAST, error_model="numpy", cache=True, nogil=True)
-def _add_product(target: np.ndarray, factor: np.ndarray, source: np.ndarray, scale: float, adjoint: bool) -> None:
-    """Add ``scale * factor * source`` to ``target``, or do the transpose of that."""
-    if adjoint:
-        target, source = source, target
-    for i in range(target.size):
-        target[i] += _F(scale) * factor[i] * source[i]
+@numba.njit(**KERNEL)
+def _sine_adjoint(u: Any, g: Any, parts: int, width: int, z: Any, decay: Any) -> None:
+    """Turn ``g``, a gradient with respect to the result of `_sine`, into that with respect to ``u``, in place."""
+    step = width + MARGIN
+    for point in range(z.size):
+        for lane in range(0, width, 16):
+            at = point * parts * step + lane
+            if decay.size:
+                _fade(g, at, step, parts, _load16(decay, lane), z[point], True)
+            sin, cos = _sincos(_load16(u, at))
+            value = cos * _load16(g, at)
+            for part in range(1, parts):
+                row = at + part * step
+                given = _load16(g, row)
+                value = value - sin * _load16(u, row) * given
+                store(g, row, cos * given)
+                if part >= 4:
+                    a, b = at + (1 + PAIRS[part - 4][0]) * step, at + (1 + PAIRS[part - 4][1]) * step
+                    value = value - cos * given * _load16(u, a) * _load16(u, b)
+                    store(g, a, _load16(g, a) - sin * given * _load16(u, b))
+                    store(g, b, _load16(g, b) - sin * given * _load16(u, a))
+            store(g, at, value)
 
 
-@numba.njit(fastmath=_FAST, error_model="numpy", cache=True, nogil=True)
-def _fade(row: np.ndarray, z: np.ndarray, decay: np.float32, m: int, k: int, adjoint: bool, work: np.ndarray) -> None:
-    """Multiply one feature's jet by its fade in place, by the product rule; or apply the transpose of that."""
-    n = z.size
-    fade, rate = work[0], work[1]
-    for i in range(n):
-        t = _F(1) / (_F(1) + decay * _F(1 / FADE_POWER) * z[i])
-        rate[i] = -decay * t
-        t = max(t, _F(FADE_FLOOR)) ** 2
-        fade[i] = (t * t) * (t * t)
-    for stage in range(2):
-        if (stage == 0) == adjoint:
-            _add_product(_first(row, n, m, 2, m), rate[n - m :], row[n - m : n], 1.0, adjoint)
-        elif k:
-            last, square = rate[n - k :], work[2, :k]
-            for i in range(k):
-                square[i] = last[i] * last[i]
-            _add_product(_second(row, n, m, k, 2), square, row[n - k : n], 1 + 1 / FADE_POWER, adjoint)
-            for pair, a, scale in ((2, 2, 2.0), (4, 0, 1.0), (5, 1, 1.0)):
-                _add_product(_second(row, n, m, k, pair), last, _first(row, n, m, a, k), scale, adjoint)
-    start = 0
-    for block in range(10):
-        count = n if block == 0 else m if block < 4 else k
-        part, factor = row[start : start + count], fade[n - count :]
-        for i in range(count):
-            part[i] *= factor[i]
-        start += count
+@numba.njit(**KERNEL)
+def _exchange(jet: Any, columns: Any, start: int, count: int, parts: int, rows: Any, step: int, take: bool) -> None:
+    """Copy some points from a jet, whose parts begin at ``columns``, into a block's rows; or back."""
+    for part in range(parts):
+        for feature in range(len(jet)):
+            values = jet[feature, columns[part] + start :]
+            for point in range(np.uint64(count)):
+                at = np.uint64((np.int64(point) * parts + part) * step + feature)
+                if take:
+                    rows[at] = values[point]
+                else:
+                    values[point] = rows[at]
 
 
-@numba.njit(fastmath=_FAST, error_model="numpy", cache=True, nogil=True)
-def sine(u: np.ndarray, bias: np.ndarray, z: np.ndarray, decay: np.ndarray, m: int, k: int, out: np.ndarray) -> None:
-    """Write the jet of sin(u + bias) to ``out``, faded with height ``z`` unless ``decay`` is empty."""
-    n = z.size
-    work = np.empty((3, n), np.float32)
-    cos = work[0]
-    for j in range(u.shape[0]):
-        row, new, shift = u[j], out[j], bias[j]
-        for i in range(n):
-            new[i], cos[i] = _sincos(row[i] + shift)
-        c = cos[n - m :]
-        for a in range(3):
-            source, target = _first(row, n, m, a, m), _first(new, n, m, a, m)
-            for i in range(m):
-                target[i] = c[i] * source[i]
-        s, c = new[n - k : n], cos[n - k :]
-        for pair in range(6 if k else 0):
-            ua, ub = _first(row, n, m, PAIRS[pair][0], k), _first(row, n, m, PAIRS[pair][1], k)
-            source, target = _second(row, n, m, k, pair), _second(new, n, m, k, pair)
-            for i in range(k):
-                target[i] = c[i] * source[i] - s[i] * ua[i] * ub[i]
-        if decay.size:
-            _fade(new, z, decay[j], m, k, False, work)
-
-
-@numba.njit(fastmath=True, cache=True, nogil=True)
-def _sum(values: np.ndarray) -> np.float32:
-    total = _F(0)
-    for i in range(values.size):
-        total += values[i]
-    return total
-
-
-@numba.njit(fastmath=_FAST, error_model="numpy", cache=True, nogil=True)
-def sine_adjoint(
-    u: np.ndarray, bias: np.ndarray, z: np.ndarray, decay: np.ndarray, m: int, k: int, g: np.ndarray, g_bias: np.ndarray
+@numba.njit(**KERNEL)
+def forward(
+    blocks: Any, columns: Any, layers: Any, weights: Any, z: Any, decay: Any, tape: Any, jet: Any, out: Any
 ) -> None:
-    """Turn ``g``, a gradient with respect to the result of `sine`, into that with respect to ``u``, in place."""
-    n = z.size
-    work = np.empty((3, n), np.float32)
-    sin, cos = work[0], work[1]
-    for j in range(u.shape[0]):
-        row, grad, shift = u[j], g[j], bias[j]
-        if decay.size:
-            _fade(grad, z, decay[j], m, k, True, work)
-        for i in range(n):
-            sin[i], cos[i] = _sincos(row[i] + shift)
-            grad[i] *= cos[i]
-        s, c, g0 = sin[n - m :], cos[n - m :], grad[n - m : n]
-        for a in range(3):
-            ua, ga = _first(row, n, m, a, m), _first(grad, n, m, a, m)
-            for i in range(m):
-                g0[i] -= s[i] * ua[i] * ga[i]
-                ga[i] *= c[i]
-        s, c, g0, product = sin[n - k :], cos[n - k :], grad[n - k : n], work[2, :k]
-        for pair in range(6 if k else 0):
-            a, b = PAIRS[pair]
-            ua, ub = _first(row, n, m, a, k), _first(row, n, m, b, k)
-            uab, gab = _second(row, n, m, k, pair), _second(grad, n, m, k, pair)
-            for i in range(k):
-                g0[i] -= gab[i] * (s[i] * uab[i] + c[i] * ua[i] * ub[i])
-            for i in range(k):
-                product[i] = gab[i] * s[i]
-                gab[i] *= c[i]
-            _add_product(_first(grad, n, m, a, k), product, ub, -1.0, False)
-            _add_product(_first(grad, n, m, b, k), product, ua, -1.0, False)
-        g_bias[j] = _sum(grad[:n])
+    """
+    Write the jet of the output for some blocks of points.
+
+    A row of ``blocks`` is the first point, the count, the parts of each, and the row of ``tape`` that takes what
+    `backward` needs. A row of ``layers`` is the padded inputs and outputs, where the matrix starts in ``weights``, and
+    where the inputs and the outputs start on the tape. ``weights[0]`` has a row for each input.
+    """
+    for block in blocks:
+        start, count, parts, notes = block[0], block[1], block[2], tape[block[3]]
+        _exchange(jet, columns, start, count, parts, notes, layers[0, 0] + MARGIN, True)
+        for depth, layer in enumerate(layers):
+            inputs, outputs, matrix, a, u = (
+                layer[0],
+                layer[1],
+                weights[0, layer[2] :],
+                notes[layer[3] :],
+                notes[layer[4] :],
+            )
+            for point in range(count):
+                for part in range(parts):
+                    a[(point * parts + part) * (inputs + MARGIN) + inputs] = part == 0
+            _product(u, a, matrix, count * parts, inputs + 1, outputs, (inputs + MARGIN, 1), outputs + MARGIN, False)
+            if depth == len(layers) - 1:
+                _exchange(out, columns, start, count, parts, u, outputs + MARGIN, False)
+            else:
+                rates = decay[: 0 if depth else decay.size]
+                _sine(u, notes[layers[depth + 1, 3] :], parts, outputs, z[start : start + count], rates)
+
+
+@numba.njit(**KERNEL)
+def backward(
+    blocks: Any, columns: Any, layers: Any, weights: Any, z: Any, decay: Any, tape: Any, jet: Any, work: Any, sums: Any
+) -> None:
+    """
+    Add to ``sums``, which is laid out as ``weights[0]``, the gradient that follows from ``jet``, that of the output.
+
+    ``weights[1]`` has a row for each output. ``work`` has room for two layers of a block.
+    """
+    for block in blocks:
+        start, count, parts, notes = block[0], block[1], block[2], tape[block[3]]
+        g, spare, rows = work[0], work[1], count * parts
+        g[: rows * (layers[-1, 1] + MARGIN)] = 0
+        _exchange(jet, columns, start, count, parts, g, layers[-1, 1] + MARGIN, True)
+        for depth in range(len(layers) - 1, -1, -1):
+            inputs, outputs, matrix = layers[depth, 0], layers[depth, 1], layers[depth, 2]
+            a, u = notes[layers[depth, 3] :], notes[layers[depth, 4] :]
+            if depth < len(layers) - 1:
+                _sine_adjoint(u, g, parts, outputs, z[start : start + count], decay[: 0 if depth else decay.size])
+            _product(sums[matrix:], a, g, inputs + 1, rows, outputs, (1, inputs + MARGIN), outputs + MARGIN, True)
+            if depth:
+                used = len(jet) if depth == len(layers) - 1 else outputs
+                _product(
+                    spare, g, weights[1, matrix:], rows, used, inputs, (outputs + MARGIN, 1), inputs + MARGIN, False
+                )
+                g, spare = spare, g

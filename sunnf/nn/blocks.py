@@ -1,9 +1,10 @@
 """Evaluate a network on many points."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import torch
+
+from sunnf.nn.fused import threads_lent
 
 
 def in_blocks(
@@ -14,15 +15,6 @@ def in_blocks(
 
     ``activations`` is how many numbers one point takes in the widest layer.
     """
-    work = torch.no_grad()(function)
-    if device.type != "cpu":
-        return torch.cat([work(block) for block in points.to(device).split((1 << 26) // activations, 1)], 1).cpu()
-    # A core is fastest on a block of its own. Small blocks, or many workers, would queue for the GIL.
-    threads = torch.get_num_threads()
-    workers = min(threads, 4)
-    blocks = points.split(max(1, (3 << 18) // activations) * (threads // workers) + 16, dim=1)
-    try:
-        with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,)) as pool:
-            return torch.cat(list(pool.map(work, blocks)), dim=1)
-    finally:
-        torch.set_num_threads(threads)
+    size = max(1, (1 << 23 if device.type == "cpu" else 1 << 26) // activations)
+    with torch.no_grad(), threads_lent():
+        return torch.cat([function(block) for block in points.to(device).split(size, dim=1)], dim=1).cpu()

@@ -9,6 +9,7 @@ import torch
 
 from sunnf.exceptions import FitError
 from sunnf.nn import graphs
+from sunnf.nn.fused import threads_lent
 from sunnf.nn.losses import Match, Physics
 from sunnf.nn.state import from_plain, to_plain
 
@@ -153,8 +154,9 @@ class Fit(torch.nn.Module):
         steps = min(steps, self.schedule.steps - self.step)
         self.sums.zero_()
         try:
-            for _ in range(steps):
-                self.take_step()
+            with threads_lent():
+                for _ in range(steps):
+                    self.take_step()
             means = (self.sums / steps).tolist()
         except torch.linalg.LinAlgError:
             means = [math.nan]

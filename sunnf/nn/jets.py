@@ -7,13 +7,12 @@ every column alike, so one matrix product serves them all, and one backward pass
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
-from sunnf.nn import _jet_kernels as kernels
 from sunnf.nn._jet_kernels import FADE_FLOOR, FADE_POWER, PAIRS
-from sunnf.nn.matmul import linear
+from sunnf.nn.fused import fused_network
 
 
 class Layout(NamedTuple):
@@ -55,7 +54,7 @@ def over_profile(
 
 
 def _portable(
-    jet: torch.Tensor, z: torch.Tensor, decay: torch.Tensor, layout: Layout, *weights: torch.Tensor
+    jet: torch.Tensor, z: torch.Tensor, decay: torch.Tensor, layout: Layout, weights: Sequence[torch.Tensor]
 ) -> torch.Tensor:
     """Run the network in plain torch operations, on any device and in any precision."""
     _, m, k = layout
@@ -77,45 +76,6 @@ def _portable(
     return _join(value, first, second)
 
 
-class _Fused(torch.autograd.Function):
-    """The same network for float32 on a CPU, where passes over memory cost as much as the matrix products."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, jet: torch.Tensor, z: torch.Tensor, decay: torch.Tensor, layout: Layout, *weights: torch.Tensor
-    ) -> torch.Tensor:
-        ctx.layers, ctx.layout = [], layout
-        for depth, weight in enumerate(weights):
-            matrix, bias = weight[:, :-1].contiguous(), weight.detach()[:, -1].contiguous()
-            result, activation = linear(matrix, jet.T), None
-            if depth < len(weights) - 1:
-                rates = decay[: 0 if depth else None]
-                activation = (result.numpy(), bias.numpy(), z.numpy(), rates.numpy(), layout.first, layout.second)
-                result = torch.empty_like(result)
-                kernels.sine(*activation, result.numpy())
-            else:
-                result[:, : layout.points] += bias[:, None]
-            if any(ctx.needs_input_grad):
-                ctx.layers.append((jet, matrix, activation))
-            jet = result
-        return jet
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        gradient, gradients = gradient.contiguous(), []
-        for depth, (jet, matrix, activation) in reversed(list(enumerate(ctx.layers))):
-            if activation is None:
-                bias = gradient[:, : ctx.layout.points].sum(dim=1)
-            else:
-                bias = gradient.new_empty(len(gradient))
-                kernels.sine_adjoint(*activation, gradient.numpy(), bias.numpy())
-            gradients.append(torch.cat([linear(gradient, jet), bias[:, None]], dim=1))
-            if depth:
-                gradient = linear(matrix.T.contiguous(), gradient.T)
-        return None, None, None, None, *gradients[::-1]
-
-
 def sine_network(
     jet: torch.Tensor, z: torch.Tensor, decay: torch.Tensor, layout: Layout, weights: Sequence[torch.Tensor]
 ) -> torch.Tensor:
@@ -126,4 +86,4 @@ def sine_network(
     rate with the points' heights ``z``.
     """
     fused = jet.is_cpu and jet.dtype == torch.float32 and not jet.requires_grad
-    return (_Fused.apply if fused else _portable)(jet, z.contiguous(), decay, layout, *weights)
+    return (fused_network if fused else _portable)(jet, z, decay, layout, weights)

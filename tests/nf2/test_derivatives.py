@@ -1,10 +1,14 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sunnf.nn import graphs
+from sunnf.nn import fused, graphs
 from sunnf.nn._jet_kernels import FADE_POWER, PAIRS
 from sunnf.nn.fitting import Fit, Schedule
 from sunnf.nn.jets import Layout
@@ -95,6 +99,41 @@ def test_wide_layers_and_large_arguments_keep_float32_precision():
     siren = Siren.plain((96, 80, 3), 30.0, 1.0, torch.Generator().manual_seed(0))
     p = 20 * points(700)
     close(siren(p), by_the_book(siren, p.double()), 2e-4)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_many_blocks_on_any_threads_match_plain_torch(threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    siren = Siren.multiscale((70, 33, 64, 2), (0.3, 2.0), torch.Generator().manual_seed(0), fade=1.0)
+    results = []
+    for dtype in (torch.float32, torch.float64):
+        jet = siren.to(dtype).jet(points(701).to(dtype), Layout(701, 333, 77))
+        results.append([jet, *torch.autograd.grad(jet.square().sum(), list(siren.weights))])
+    for ours, theirs in zip(*results, strict=True):
+        close(ours, theirs, 1e-4)
+
+
+def test_the_kernels_agree_on_a_processor_with_narrow_registers(tmp_path):
+    code = """
+import torch
+from sunnf.nn import Siren, _jet_kernels
+assert _jet_kernels.LANES == 16
+siren, points = Siren.plain((40, 17, 3), 3.0, 1.0, torch.Generator()), torch.rand(3, 200)
+assert torch.allclose(siren(points).double(), siren.double()(points.double()), atol=1e-5)
+"""
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], env=os.environ | settings, check=True)
+
+
+def test_torch_gets_its_threads_back():
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        with pytest.raises(KeyboardInterrupt), fused.threads_lent():
+            raise KeyboardInterrupt
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_a_periodic_network_repeats():
