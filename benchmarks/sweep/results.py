@@ -59,7 +59,9 @@ def vtk(cube, name):
 def fits(cube, name):
     from astropy.io import fits
 
-    fits.HDUList([fits.PrimaryHDU(), *map(fits.ImageHDU, cube.b.value)]).writeto(name)
+    header = fits.Header(cube.grid.header())
+    images = (fits.ImageHDU(component, header) for component in cube.b.value)
+    fits.HDUList([fits.PrimaryHDU(cube.b.value[2, 0], header), *images]).writeto(name)
 
 
 def npz(cube, name):

@@ -82,7 +82,8 @@ radius = quantity("Mm", "2.5Rsun")
 
 def join_units(words: Sequence[str], counts: Mapping[str, int]) -> list[str]:
     """Make one word of the 100 and the Mm in ``--height 100 Mm``, given how many quantities each option takes."""
-    joined, left, bare = [], 0, False
+    joined: list[str] = []
+    left, bare = 0, False
     for word in words:
         if bare and re.fullmatch(
             r"(1?/)?(Mm|mm|km|c?m|solRad|deg|arcsec|G|s|min|h|d)(\^?-1)?", "".join(_respell(word).split())

@@ -36,7 +36,7 @@ def _read(path: Path, check: bool) -> Any:
     if asdf.is_asdf(path):
         return asdf.build(*asdf.read_kind_and_tree(path, skip_field=not check), path)
     kind = identify.kind(path)
-    if kind == "box" and path.is_file():
+    if kind == "box":
         box = sunnf.read_gx_box(path)
         box.quality = sunnf.diagnostics.quality(box)
         return box

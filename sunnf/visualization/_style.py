@@ -141,13 +141,24 @@ def caption(ax: Axes, *parts: str, synthetic: Any) -> None:
     ax.set_title((plain(", ".join(filter(None, parts))) + (" (synthetic)" if synthetic else "")).strip())
 
 
+def grid_of(smap: GenericMap) -> Grid:
+    """Return the pixels of a map that is to go on plain axes in Mm."""
+    if not smap.coordinate_system[0].endswith("CEA"):
+        raise InputError("This map needs axes with coordinates. Make them with figure.add_subplot(projection=smap).")
+    return Grid.from_map(smap)
+
+
+def grey(bz: np.ndarray) -> dict[str, Any]:
+    """Return the colours of a magnetogram that lies behind field lines."""
+    limit = float(np.percentile(np.abs(bz[np.isfinite(bz)]), 99.5)) if np.isfinite(bz).any() else 0
+    return {"cmap": "gray", "vmin": -(limit or 1), "vmax": limit or 1}
+
+
 def from_pixels(ax: Any, smap: GenericMap) -> Transform:
     """Return the transform from a map's pixels to the figure, on WCSAxes or on plain axes in Mm."""
     if hasattr(ax, "wcs"):
         return ax.transData if ax.wcs.wcs.compare(smap.wcs.wcs, cmp=1) else ax.get_transform(smap.wcs)
-    if not smap.coordinate_system[0].endswith("CEA"):
-        raise InputError("This map needs axes with coordinates. Make them with figure.add_subplot(projection=smap).")
-    grid = Grid.from_map(smap)
+    grid = grid_of(smap)
     return Affine2D().scale(*grid.spacing).translate(grid.axes[0][0], grid.axes[1][0]) + ax.transData
 
 

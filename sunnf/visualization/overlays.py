@@ -106,8 +106,7 @@ def _draw_background(smap: GenericMap, ax: Axes) -> None:
     name, ours = smap.meta.get("btype"), _is_ours(smap)
     magnetic = smap.unit is not None and smap.unit.is_equivalent((u.G, u.Mx / u.cm**2))
     if name in ("bz", "br") if ours else magnetic:
-        limit = np.nanpercentile(np.abs(smap.data), 99.5) or 1
-        draw_map(smap, ax, False, {"cmap": "gray", "vmin": -limit, "vmax": limit})
+        draw_map(smap, ax, False, _style.grey(smap.data))
     elif ours or not hasattr(ax, "wcs"):
         draw_map(smap, ax, False, {})
     else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from itertools import product
 from typing import Any
 
@@ -23,30 +22,13 @@ __all__ = ["plot_3d", "plot_pyvista"]
 
 #: matplotlib draws the floor as polygons, so it is averaged down to about this many pixels a side.
 _FLOOR_PIXELS = 200
-#: The tracer works on a copy of the field, so lines that only illustrate it are traced on this many nodes at most.
-_TRACED_NODES = 2**24
 SKY = "#181c26"
-
-
-def thinned(cube: FieldCube, first_layer: int = 0) -> FieldCube:
-    """Return the layers from one up, rebinned if the cube is large. A periodic cube keeps its period, if it can."""
-    grid, b = cube.grid.replace(z=cube.grid.z[first_layer:]), cube.b.value[:, first_layer:]
-    least = max(min(math.ceil(math.sqrt(b[0].size / _TRACED_NODES)), min(grid.shape[1:]) // 4), 1)
-    factors = range(least, 2 * least) if grid.periodic else []
-    factor = next((n for n in factors if math.gcd(*grid.shape[1:]) % n == 0), least)
-    if factor > 1:
-        grid, b = grid.rebin(factor), grid.block_mean(b, factor)
-    return cube.replace(b=b << u.G, grid=grid)
 
 
 def typical_lines(cube: FieldCube, count: int = 200) -> FieldLines:
     """Trace lines from the bottom face, each of which stands for the same flux."""
     has_flux = (np.abs(cube.b[2, 0].value) > 0).any()
     return trace(cube, flux_seeds(cube, count) if has_flux else np.empty((0, 3)) * u.Mm)
-
-
-def _floor_limit(bz: np.ndarray) -> float:
-    return float(np.percentile(np.abs(np.nan_to_num(bz)), 99.5)) or 1.0
 
 
 def fit_box(view: Any, fill: float) -> None:
@@ -80,7 +62,7 @@ def plot_3d(
     cube : `~sunnf.FieldCube`
         The field.
     lines : `~sunnf.FieldLines`, optional
-        By default, 200 lines that each stand for the same flux, traced in a rebinned copy if the cube is large.
+        By default, 200 lines that each stand for the same flux.
     ax : `~mpl_toolkits.mplot3d.axes3d.Axes3D`, optional
         By default there is a new figure.
     color, label, **options
@@ -89,7 +71,7 @@ def plot_3d(
         The direction to the viewer. At an azimuth of -90 degrees, the view is from the south.
     """
     require_cube(cube, "A view of a box")
-    lines = typical_lines(thinned(cube)) if lines is None else lines
+    lines = typical_lines(cube) if lines is None else lines
     _lines.require_lines(lines)
     arguments = _lines.pieces(lines, *_lines.fold(lines), color, label, options)
     view: Any = ax or plt.figure(figsize=(9, 6)).add_axes((0.02, 0.1, 0.92, 0.83), projection="3d")
@@ -99,7 +81,7 @@ def plot_3d(
     if min(floor.shape) > 1:
         floor = floor.rebin(min(-(-max(floor.shape) // _FLOOR_PIXELS), min(floor.shape) // 2))
         bz = floor.b[2].value
-        limit = _floor_limit(bz)
+        limit = _style.grey(bz)["vmax"]
         levels, style = np.linspace(-limit, limit, 32), {"cmap": "gray", "extend": "both", "antialiased": False}
         view.contourf(*floor.grid.axes[:2], bz, levels, offset=z[0], zorder=1, **style).set_rasterized(True)
     collection = Line3DCollection(arguments.pop("segments"), zorder=2, **arguments)
@@ -132,20 +114,19 @@ def plot_pyvista(cube: FieldCube, lines: FieldLines | None = None, *, plotter: A
             'This view needs pyvista. Install it with: pip install "sunnf[pyvista]". Or use plot_3d.'
         ) from error
     require_cube(cube, "A view of a box")
-    traced = thinned(cube) if lines is None else cube
-    lines = typical_lines(traced) if lines is None else lines
+    lines = typical_lines(cube) if lines is None else lines
     _lines.require_lines(lines)
     plotter = pyvista.Plotter() if plotter is None else plotter
     x, y, z = cube.grid.axes
     floor, bz = pyvista.RectilinearGrid(x, y, z[:1]), cube.b[2, 0].value
-    floor["Bz [G]"], limit = bz.ravel(), _floor_limit(bz)
+    floor["Bz [G]"], limit = bz.ravel(), _style.grey(bz)["vmax"]
     plotter.add_mesh(floor, cmap="gray", clim=(-limit, limit), lighting=False, show_scalar_bar=False, name="floor")
     points, starts = _lines.fold(lines)
     starts = np.unique(starts[starts < len(points)])
     if starts.size:
         cells = np.insert(np.arange(len(points)), starts, np.diff(starts, append=len(points)))
         mesh = pyvista.PolyData(points, lines=cells)
-        mesh["Field strength [G]"] = lines.sample(traced, "strength").value
+        mesh["Field strength [G]"] = lines.sample(cube, "strength").value
         style = {"line_width": 3, "render_lines_as_tubes": True, "scalar_bar_args": {"vertical": True, "fmt": "%.3g"}}
         plotter.add_mesh(mesh, cmap="plasma", log_scale=True, name="lines", **style)
     plotter.add_mesh(pyvista.Box((*x[[0, -1]], *y[[0, -1]], *z[[0, -1]])).outline(), color="gray")

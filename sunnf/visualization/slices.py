@@ -48,20 +48,27 @@ def label_world_axes(ax: Any) -> None:
             coordinate.set_format_unit(u.deg, decimal=True)
 
 
+def draw_layer(values: u.Quantity, name: str, grid: Grid, ax: Axes, colorbar: bool, options: dict[str, Any]) -> None:
+    """Draw (ny, nx) values on plain axes, in Mm."""
+    ax.set(xlabel="x [Mm]", ylabel="y [Mm]")
+    _draw(values.value, values.unit, name, ax, colorbar, options | {"extent": _style.extent(grid)})
+
+
 def draw_map(smap: GenericMap, ax: Axes, colorbar: bool, options: dict[str, Any]) -> None:
     """Draw a map's image: in pixels on WCSAxes, and otherwise in Mm."""
-    name, transform = str(smap.meta.get("btype", "")), _style.from_pixels(ax, smap)
-    options = {"origin": "lower"} | _style.colours(name, smap.data, options)
+    name = str(smap.meta.get("btype", ""))
     if hasattr(ax, "wcs"):
         label_world_axes(ax)
-        options["transform"] = transform
+        _draw(smap.data, smap.unit, name, ax, colorbar, options | {"transform": _style.from_pixels(ax, smap)})
     else:
-        ax.set(xlabel="x [Mm]", ylabel="y [Mm]")
-        options["extent"] = _style.extent(Grid.from_map(smap))
-    image = ax.imshow(smap.data, **options)
+        draw_layer(smap.data << (smap.unit or u.one), name, _style.grid_of(smap), ax, colorbar, options)
+
+
+def _draw(values: np.ndarray, unit: Any, name: str, ax: Axes, colorbar: bool, options: dict[str, Any]) -> None:
+    image = ax.imshow(values, **_style.colours(name, values, {"origin": "lower"} | options))
     ax.set_facecolor("0.8")
     if colorbar:
-        bar = _style.add_colorbar(ax, image, _style.label(name, smap.unit))
+        bar = _style.add_colorbar(ax, image, _style.label(name, unit))
         if name == "connectivity":
             bar.set_ticks(list(_style.KINDS), labels=[words for words, _ in _style.KINDS.values()])
         elif name == "open_field":

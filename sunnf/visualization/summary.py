@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 
 import astropy.units as u
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from sunnf import diagnostics
 from sunnf.cube import FieldCube
 from sunnf.diagnostics.checks import require_cube
 from sunnf.exceptions import InputError, ValidityWarning
+from sunnf.fieldlines import FieldLines
 from sunnf.spherical.shell import FieldShell
-from sunnf.visualization import _page, _style
+from sunnf.visualization import _lines, _page, _style
 from sunnf.visualization._page import Rows
-from sunnf.visualization.overlays import plot_lines
 from sunnf.visualization.profiles import plot_profile
-from sunnf.visualization.scene import SKY, fit_box, plot_3d, thinned, typical_lines
-from sunnf.visualization.slices import plot_cut, plot_map, plot_slice
+from sunnf.visualization.scene import SKY, fit_box, plot_3d, typical_lines
+from sunnf.visualization.slices import draw_layer, plot_cut
 
 __all__ = ["report"]
 
 #: A field whose current-carrying part has less than this share of the energy is shown as a potential field.
 _CURRENT_FREE = 1e-3
+#: The part of a simulation above the surface is copied to trace lines in, so it is rebinned to this many nodes.
+_COPIED_NODES = 2**24
 #: The panels' left and top edges and their size, in shares of the page: for a wide box, and for any other.
 _WIDE = [(x, y, 0.305, h) for y, h in ((0.905, 0.265), (0.555, 0.23), (0.24, 0.18)) for x in (0.045, 0.44)]
 _SQUARE = [(x, y, 0.17, 0.36) for y in (0.89, 0.435) for x in (0.045, 0.31, 0.575)]
@@ -61,14 +65,35 @@ def _energy_rows(cube: FieldCube, energy: diagnostics.Energy) -> Rows:
     return [*rows, *share, ("due to divergence", f"{energy.divergence.value:.2e} erg"), ("relative helicity", helicity)]
 
 
+def _corona(cube: FieldCube) -> FieldCube:
+    """Return a simulation from the surface up, and any other cube as it is."""
+    first = int(np.searchsorted(cube.grid.axes[2], -1e-6))
+    if cube.elapsed is None or not 0 < first < cube.grid.shape[0] - 1:
+        return cube
+    grid, b = cube.grid.replace(z=cube.grid.z[first:]), cube.b.value[:, first:]
+    least = max(min(math.ceil(math.sqrt(b[0].size / _COPIED_NODES)), min(grid.shape[1:]) // 4), 1)
+    # Only a factor that divides the sides keeps the period.
+    factor = next((n for n in range(least, 2 * least) if math.gcd(*grid.shape[1:]) % n == 0), least)
+    return cube.replace(b=grid.block_mean(b, factor) << u.G, grid=grid.rebin(factor))
+
+
+def _draw_lines(lines: FieldLines, bz: u.Quantity, cube: FieldCube, ax: Axes) -> None:
+    """Draw what `plot_lines` would, but without SunPy's maps, whose import takes as long as the whole page."""
+    draw_layer(bz, "bz", cube.grid, ax, False, _style.grey(bz.value))
+    points, starts = _lines.fold(lines)
+    collection = LineCollection(**_lines.pieces(lines, points[:, :2], starts, None, "", {"linewidth": 0.6}))
+    ax.add_collection(collection, autolim=False)
+    _lines.explain(ax, lines, collection, None, "")
+
+
 def _draw_currents(cube: FieldCube, axes: list[Axes]) -> list[str]:
     grid, current = cube.grid, cube.volume("current")
     # Lower down, differences invent currents in small features.
     above = cube.quality.above
     weights = (grid.weights()[2] * (grid.z >= above)).astype(current.dtype)
     column = (np.tensordot(weights, current.value, 1) * current.unit * u.Mm).to(u.kA / u.m)
-    plot_map(grid.map(column, "column current"), ax=axes[0])
-    plot_map(diagnostics.free_energy_map(cube), ax=axes[1])
+    draw_layer(column, "column current", grid, axes[0], True, {})
+    draw_layer(diagnostics.free_energy_map(cube).quantity, "free energy", grid, axes[1], True, {})
     y = grid.y[np.argmax((column.value**2).sum(axis=1))]
     plot_cut(cube, current, y=y, label="current", ax=axes[2])
     axes[0].axhline(y.value, color="white", ls=":", lw=0.8)
@@ -82,8 +107,8 @@ def _draw_currents(cube: FieldCube, axes: list[Axes]) -> list[str]:
 def _draw_field(cube: FieldCube, axes: list[Axes]) -> list[str]:
     grid = cube.grid
     height = grid.z[np.abs(grid.z - grid.z[0] - np.ptp(grid.z) / 10).argmin()]
-    plot_slice(cube, "bz", height, ax=axes[0])
-    plot_slice(cube, "inclination", height, ax=axes[1])
+    for name, ax in zip(("bz", "inclination"), axes, strict=False):
+        draw_layer(cube.crop(z=[height, height]).volume(name)[0], name, grid, ax, True, {})
     y = grid.y[np.argmax(np.nansum(cube.b[2, 0].value ** 2, axis=1))]
     plot_cut(cube, "strength", y=y, ax=axes[2])
     return [f"Bz at z = {height:.3g}", f"Inclination at z = {height:.3g}", f"Field strength at y = {y:.3g}"]
@@ -96,7 +121,7 @@ def report(cube: FieldCube | FieldShell, *, title: str | None = None, figure: Fi
     It shows field lines from above and in perspective; where the currents and the free energy are; a vertical cut;
     profiles by height; and a table of energies, helicity and `~sunnf.FieldCube.quality`. A cube with no currents, or
     with NaN values, shows the field itself in their place. A shell shows Br on both faces, its open field, and lines
-    around the globe.
+    around the globe. A simulation's lines are drawn from the surface up, in a rebinned copy if it is large.
 
     Parameters
     ----------
@@ -120,16 +145,13 @@ def report(cube: FieldCube | FieldShell, *, title: str | None = None, figure: Fi
         "Energy and helicity": [("not known", "the cube has NaN")] if energy is None else _energy_rows(cube, energy),
         "Quality": cube.quality.rows(),
     }
-    z = cube.grid.z
-    # A simulation reaches below the surface. Its field lines are drawn from the surface up.
-    first = int(np.searchsorted(z, -1e-6 * u.Mm)) if cube.elapsed is not None and z[-2] >= 0 else 0
-    corona = thinned(cube, first)
+    corona = _corona(cube)
     lines = typical_lines(corona)
     left, right, bottom, top = _style.extent(cube.grid)
     wide = right - left > 1.45 * (top - bottom)
     with _page.page(figure, title or _heading(cube), sections) as figure:
         axes = [figure.add_axes((x, y - h, w, h)) for x, y, w, h in (_WIDE if wide else _SQUARE)]
-        plot_lines(lines, cube.magnetogram(z[first]), ax=axes[0], linewidth=0.6)
+        _draw_lines(lines, cube.magnetogram(corona.grid.z[0]).b[2], cube, axes[0])
         axes[1].set(facecolor=SKY, xticks=[], yticks=[])
         plot_profile(cube, "strength", ax=axes[5], color="C0").yaxis.label.set_color("C0")
         currents = energy is not None and energy.current_solenoidal > _CURRENT_FREE * energy.total

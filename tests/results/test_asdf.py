@@ -156,7 +156,7 @@ def test_files_as_users_keep_them(cube, content, tmp_path, monkeypatch, name, pa
 @pytest.mark.parametrize("call", [sunnf.load, lambda path: make_cube().save(path)])
 @pytest.mark.parametrize("path", [None, 3, b"a.asdf", ["a.asdf"], "a\0", ""])
 def test_what_is_no_path_is_refused(call, path):
-    with pytest.raises(SunnfError, match="expected"):
+    with pytest.raises(SunnfError, match=r"expected|is not an ASDF"):
         call(path)
 
 

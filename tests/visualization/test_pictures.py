@@ -73,8 +73,7 @@ def test_a_cut_of_a_name_is_that_of_the_whole_volume(periodic, where):
     np.testing.assert_allclose(local.collections[0].get_array(), whole.collections[0].get_array())
 
 
-def test_pictures_of_a_large_cube_do_not_copy_it(bare, monkeypatch):
-    monkeypatch.setattr("sunnf.visualization.scene._TRACED_NODES", 2**18)
+def test_pictures_of_a_large_cube_do_not_copy_it(bare):
     axis = np.arange(200) * u.Mm
     b = np.broadcast_to(np.reshape(np.float32([1, 0, 9]), (3, 1, 1, 1)), (3, 100, 200, 200))
     cube = sunnf.FieldCube(b << u.G, sunnf.Grid(axis, axis, axis[:100], periodic=True))
@@ -82,14 +81,21 @@ def test_pictures_of_a_large_cube_do_not_copy_it(bare, monkeypatch):
     tracemalloc.start()
     try:
         visualization.plot_cut(cube, "current", x=axis[[0, -1]], y=axis[[0, -1]])
-        ax = visualization.plot_3d(cube)
+        visualization.plot_3d(cube)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert peak < 0.25 * cube.b.nbytes
-    ax.figure.canvas.draw()
-    # Lines that leave by a side come back, so the rebinned copy is still periodic.
-    assert len(ax.collections[-1].get_segments()) > 200
+
+
+def test_a_large_simulations_lines_start_at_the_surface_and_stay_periodic(monkeypatch):
+    monkeypatch.setattr("sunnf.visualization.summary._COPIED_NODES", 2000)
+    axis = np.arange(27) * u.Mm
+    b = np.broadcast_to(np.reshape([2.0, 0, 1], (3, 1, 1, 1)), (3, 9, 27, 27)) * u.G
+    cube = sunnf.FieldCube(b, sunnf.Grid(axis, axis, axis[:9] - 2 * u.Mm, periodic=True), elapsed=1 * u.s)
+    axes = visualization.report(cube).axes
+    assert [text.get_text() for text in axes[0].get_legend().texts] == ["open"]
+    assert axes[6].get_zlim() == (0, 6)
 
 
 def test_profiles(bare):

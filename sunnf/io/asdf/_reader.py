@@ -174,14 +174,17 @@ def _open(name: Path) -> Any:
     return gzip.open(name) if zipped else name.open("rb")
 
 
+def _begins_as_asdf(name: Path) -> bool:
+    if not name.is_file():
+        return False
+    with _open(name) as file:
+        return bool(file.read(len(_MAGIC)) == _MAGIC)
+
+
 def is_asdf(path: PathLike) -> bool:
     """Return whether a path is a readable file, perhaps gzipped, that begins as ASDF files do."""
-    name = as_path(path)
     try:
-        if not name.is_file():
-            return False
-        with _open(name) as file:
-            return bool(file.read(len(_MAGIC)) == _MAGIC)
+        return _begins_as_asdf(as_path(path))
     except (OSError, EOFError, zlib.error):
         return False
 
@@ -194,15 +197,14 @@ def read_kind_and_tree(path: PathLike, *, skip_field: bool = False) -> tuple[str
     """
     name = as_path(path)
     try:
-        if not name.is_file():
-            found = "is not a file" if name.exists() else "does not exist"
-            raise MissingFileError(f"{name} {found}; expected an ASDF file that sunnf saved. Check the path.")
-        with _open(name) as file, out_of_memory(f"Loading {name}", _ADVICE):
-            if file.read(len(_MAGIC)) != _MAGIC:
-                from sunnf.io.identify import explain
+        if not name.exists():
+            raise MissingFileError(f"{name} does not exist; expected an ASDF file that sunnf saved. Check the path.")
+        if not _begins_as_asdf(name):
+            from sunnf.io.identify import explain
 
-                raise FileFormatError(f"{name} is not an ASDF file, but {explain(name)}.")
-            file.seek(0)
+            refusal = FileFormatError if name.is_file() else MissingFileError
+            raise refusal(f"{name} is not an ASDF file, but {explain(name)}.")
+        with _open(name) as file, out_of_memory(f"Loading {name}", _ADVICE):
             return _read(file, name, skip_field)
     except SunnfError:
         raise

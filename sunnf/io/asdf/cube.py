@@ -28,7 +28,8 @@ def to_tree(cube: FieldCube) -> dict[str, Any]:
 
 def from_tree(tree: dict[str, Any]) -> FieldCube:
     """Undo `to_tree`."""
-    parts = {name: tree[name] for name in ("b", "elapsed", "provenance")} | {"grid": grid_from_tree(tree)}
+    parts = {name: tree[name] for name in ("b", "elapsed", "provenance")}
+    parts["grid"] = grid_from_tree(tree)
     parts["boundary"] = None if tree["boundary"] is None else magnetogram_from_tree(tree["boundary"])
     if tree["b"].flags.writeable:
         cube = FieldCube(**parts)
