@@ -5,6 +5,7 @@ from typing import Any
 import astropy.units as u
 import numpy as np
 from scipy.interpolate import BSpline, NdBSpline, make_interp_spline
+from scipy.sparse import csr_array
 
 from sunnf._memory import require_memory
 from sunnf.fourier import FourierField, fill_missing, padded_shape
@@ -13,6 +14,13 @@ from sunnf.grid import Grid
 
 def _widen(axis: np.ndarray, step: float, nodes: int) -> np.ndarray:
     return axis[0] + step * np.arange(-nodes, axis.size + nodes)
+
+
+def _interpolation(axis: np.ndarray) -> tuple[np.ndarray, csr_array]:
+    """Return the knots of the cubic spline through an axis's nodes, and the matrix from values to its coefficients."""
+    spline = make_interp_spline(axis, np.eye(axis.size))
+    # A value is felt about four times less at each further node.
+    return spline.t, csr_array(np.where(np.abs(spline.c) > 1e-9, spline.c, 0), dtype=np.float32)
 
 
 class Background:
@@ -29,17 +37,19 @@ class Background:
 
     def __init__(self, bz: np.ndarray, grid: Grid) -> None:
         self.bz, self.grid = bz, grid
-        need = 72.0 * np.prod(grid.shape, dtype=float) + 64.0 * np.prod(padded_shape(grid), dtype=float)
+        need = 30.0 * np.prod(grid.shape, dtype=float) + 64.0 * np.prod(padded_shape(grid), dtype=float)
         require_memory(need, "NF2's potential field")
         # A spline's end conditions are felt for a few nodes, which must not show at the seam of a periodic box.
         x, y = (_widen(grid.axes[i], grid.spacing[i], 12 if grid.periodic else 2) for i in (0, 1))
-        values = np.moveaxis(FourierField(bz, grid).sample(x, y, grid.axes[2]), 0, -1)
-        knots = []
-        for dimension, axis in enumerate((grid.axes[2], y, x)):
-            spline = make_interp_spline(axis, values, axis=dimension, check_finite=False)
-            knots.append(spline.t)
-            values = np.moveaxis(spline.c, 0, dimension)
-        self._spline = NdBSpline(tuple(knots), values, 3)
+        knots, (along_z, along_y, along_x) = zip(*map(_interpolation, (grid.axes[2], y, x)), strict=True)
+        coefficients = np.empty((grid.shape[0], y.size, x.size, 3))
+        for level, layer in zip(coefficients, FourierField(bz, grid).layers(x, y, grid.axes[2]), strict=True):
+            for component, image in enumerate(layer):
+                level[..., component] = along_y @ image @ along_x.T
+        along_z = along_z.toarray()
+        for row in range(y.size):
+            coefficients[:, row] = np.tensordot(along_z, coefficients[:, row], 1)
+        self._spline = NdBSpline(knots, coefficients, 3)
 
     @classmethod
     def above(cls, bz: np.ndarray, pixels: Grid, top: float, *, extend: bool) -> "Background":
