@@ -86,7 +86,7 @@ class Grid:
         """Undo `header`: return the one-layer grid of an upright CEA image, from lower-case cards in degrees."""
         radius = cards["rsun_ref"]
         x, y = (
-            radius * np.radians(cards[f"cdelt{i}"]) * (np.arange(cards[f"naxis{i}"]) - cards[f"crpix{i}"] + 1)
+            (np.arange(1, cards[f"naxis{i}"] + 1) - cards[f"crpix{i}"]) * np.radians(cards[f"cdelt{i}"]) * radius
             for i in "12"
         )
         periodic = cards.get("periodic") == f"{x.size}x{y.size}"
