@@ -61,7 +61,7 @@ def loader(size: int) -> Any:
     return intrinsic(load)
 
 
-load4, load8, load16 = loader(4), loader(8), loader(16)
+load4 = loader(4)
 
 
 @intrinsic
@@ -82,18 +82,6 @@ def vector(_: Any, x: Any, y: Any, z: Any, w: Any) -> Any:
         return _build(context, builder, signature.return_type, args, signature.args)
 
     return Vector(types.float64, 4)(x, y, z, w), emit
-
-
-@intrinsic(prefer_literal=True)
-def triple(_: Any, row: Any, index: Any) -> Any:
-    """Return the three elements from ``3 * index`` on, and a zero. The index must be a constant."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = 3 * index.literal_value
-        picks = ir.Constant(ir.VectorType(_INDEX, 4), [first, first + 1, first + 2, row.size])
-        return builder.shuffle_vector(args[0], ir.Constant(args[0].type, None), picks)
-
-    return Vector(row.dtype, 4)(row, index), emit
 
 
 @intrinsic
