@@ -15,17 +15,21 @@ __all__ = ["View"]
 MIN_MU = 0.1
 
 
+def _turned(a: np.ndarray, b: np.ndarray, sine: np.ndarray, cosine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return a * cosine + b * sine, b * cosine - a * sine
+
+
 class View:
     """The nodes of a placed, one-layer grid, as an observer sees them."""
 
     def __init__(self, grid: Grid, observer: SkyCoord) -> None:
-        #: The nodes on the Sun.
-        self.coords = grid.to_skycoord(grid.points()[0])
-        observer = observer.transform_to(grid.require_placement().frame)
-        self._lon = (self.coords.lon - observer.lon).to_value(u.rad)
-        self._lat, self._b0 = self.coords.lat.to_value(u.rad), observer.lat.to_value(u.rad)
-        facing = np.sin(self._lat) * np.sin(self._b0) + np.cos(self._lat) * np.cos(self._b0) * np.cos(self._lon)
-        ratio = (grid.require_placement().radius / observer.radius).to_value(u.one)
+        placement = grid.require_placement()
+        nodes, observer = grid.to_skycoord(grid.points()[0]), observer.transform_to(placement.frame)
+        angles = nodes.lon.rad - observer.lon.rad, nodes.lat.rad, observer.lat.rad
+        # The sine and the cosine of the longitude from the observer's, of the latitude, and of the observer's latitude.
+        self._lon, self._lat, self._b0 = lon, lat, b0 = [(np.sin(angle), np.cos(angle)) for angle in angles]
+        self._facing = facing = lat[0] * b0[0] + lat[1] * b0[1] * lon[1]
+        self._ratio = ratio = (placement.radius / observer.radius).to_value(u.one)
         mu = (facing - ratio) / np.sqrt(1 - 2 * ratio * facing + ratio**2)
         if not (mu >= MIN_MU).any():
             raise InputError("The patch is at or beyond the limb, where its observer cannot see it. Choose another.")
@@ -49,9 +53,14 @@ class View:
 
         As in the SHARP pipeline, the axes of the sky are those of disk centre.
         """
-        polar = north * np.cos(self._b0) + toward * np.sin(self._b0)
-        equatorial = toward * np.cos(self._b0) - north * np.sin(self._b0)
-        bx = west * np.cos(self._lon) - equatorial * np.sin(self._lon)
-        outward = west * np.sin(self._lon) + equatorial * np.cos(self._lon)
-        sin, cos = np.sin(self._lat), np.cos(self._lat)
-        return np.where(np.isnan(self.mu), np.nan, [bx, polar * cos - outward * sin, polar * sin + outward * cos])
+        polar, equatorial = _turned(north, toward, *self._b0)
+        bx, outward = _turned(west, equatorial, -self._lon[0], self._lon[1])
+        by, bz = _turned(polar, outward, -self._lat[0], self._lat[1])
+        return np.where(np.isnan(self.mu), np.nan, [bx, by, bz])
+
+    def on_the_sky(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the helioprojective longitude and latitude, in degrees, of the points of the surface."""
+        lon, lat, b0 = self._lon, self._lat, self._b0
+        west, north = lat[1] * lon[0], lat[0] * b0[1] - lat[1] * b0[0] * lon[1]
+        away = 1 / self._ratio - self._facing
+        return np.degrees(np.arctan2(west, away)), np.degrees(np.arctan2(north, np.sqrt(west**2 + away**2)))

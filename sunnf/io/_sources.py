@@ -1,6 +1,7 @@
 """The files and the maps that a reader's argument stands for."""
 
 import glob
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -66,6 +67,12 @@ def neighbours(path: Path) -> list[Path]:
         and (not stamp or set(_STAMP.findall(other.name.upper())) <= stamp)
         and (SUFFIX.search(other.name) or (other.suffix == path.suffix and not SUFFIX.search(path.name)))
     ]
+
+
+def sha256(path: Path) -> str:
+    """Return the hash of a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def is_map(item: Any) -> bool:

@@ -1,6 +1,5 @@
 """The cache of sample data, and downloads into it."""
 
-import hashlib
 import logging
 import os
 import re
@@ -12,7 +11,7 @@ from urllib.parse import quote
 from sunnf._files import PathLike, as_path, exclusive, make_folder
 from sunnf.exceptions import InputError, OutputExistsError, StorageError, SunnfError
 from sunnf.io._samples import SAMPLES, Sample
-from sunnf.io._sources import reading
+from sunnf.io._sources import reading, sha256
 
 __all__ = ["cache_folder", "downloading", "fetch", "find_sample", "require_server"]
 
@@ -31,11 +30,6 @@ def _sample(name: str) -> Sample:
     if name not in SAMPLES:
         raise InputError(f"There is no sample {name!r}; expected one of {', '.join(SAMPLES)}.")
     return SAMPLES[name]
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def find_sample(name: str, folder: PathLike | None = None) -> Path | None:
@@ -81,7 +75,7 @@ def _wanted(sample: Sample, target: Path, overwrite: bool) -> list[str]:
     """Return the names of the files that are absent, or that have been changed and may be replaced."""
     absent = [file for file in sample.files if not (target / file).exists()]
     with reading():
-        changed = [file for file, sha in sample.files.items() if file not in absent and _sha256(target / file) != sha]
+        changed = [file for file, sha in sample.files.items() if file not in absent and sha256(target / file) != sha]
     if changed and not overwrite:
         raise OutputExistsError(
             f"{target / changed[0]} is not the published file: it was changed or damaged. Move it away, or replace it "
@@ -109,7 +103,7 @@ def fetch(name: str, folder: PathLike | None = None, *, overwrite: bool = False,
     sample, target, server = _sample(name), cache_folder(folder) / name, require_server(server)
 
     def check(path: Path, file: str) -> None:
-        if _sha256(path) != sample.files[file]:
+        if sha256(path) != sample.files[file]:
             raise StorageError("its SHA-256 is not the pinned one")
 
     if _wanted(sample, target, overwrite):

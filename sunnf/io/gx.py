@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import warnings
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from sunnf.cube import FieldCube
 from sunnf.exceptions import FileFormatError, InputError, MissingFileError, SunnfWarning
 from sunnf.grid import Grid
 from sunnf.io._idl import read_variables
-from sunnf.io._sources import matching, reading
+from sunnf.io._sources import matching, reading, sha256
 from sunnf.io.identify import explain, kind
 from sunnf.magnetogram import Magnetogram
 from sunnf.placement import Placement
@@ -89,8 +88,7 @@ def read_gx_box(path: PathLike) -> FieldCube:
     with reading(), out_of_memory(f"Reading {path}", "Use a machine with more memory."):
         path = _find(as_path(path))
         box = _read_box(path)
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = sha256(path)
     index, base = _tags(box.get("index")), _tags(box.get("base"))
     shapes, cell = {np.shape(box[name]) for name in _COMPONENTS}, np.ravel(box["dr"])
     shape = np.shape(box["bz"])

@@ -14,6 +14,7 @@ import astropy.units as u
 import numpy as np
 
 from sunnf.exceptions import FileFormatError, InputError
+from sunnf.io import _sources
 from sunnf.io._fits import BLOCK, TABLE_CARDS, Unit, unpacked
 from sunnf.io.identify import other_than_fits
 
@@ -176,5 +177,4 @@ class FitsImage(Image):
 
     def sha256(self) -> str:
         """Return the hash of the file."""
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return _sources.sha256(self.path)

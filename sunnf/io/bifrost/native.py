@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import iadd
 from pathlib import Path, PureWindowsPath
 
 import astropy.units as u
@@ -141,21 +142,23 @@ class NativeSnapshot:
         nz, ny, nx = self.grid.shape
         weights = weights * np.float32(self._gauss if component == 0 else -self._gauss)
 
-        @lru_cache(maxsize=6 if component == 2 else 0)
+        @lru_cache(maxsize=8 if component == 2 else 0)
         def stored(k: int) -> np.ndarray:
-            values = np.fromfile(self.paths[0], "<f4", ny * nx, offset=4 * (first + k) * ny * nx)
-            if values.size < ny * nx:
+            file.seek(4 * (first + k) * ny * nx)
+            if file.readinto((values := np.empty((ny, nx), "<f4")).data) < values.nbytes:
                 raise FileFormatError(f"{self.paths[0]} has been cut short since it was opened. Copy it again.")
-            return values.reshape(ny, nx)
+            return values
 
         if component < 2:
             n = indices.shape[1]
             centring = csr_array((weights.T.ravel(), indices.T.ravel(), np.arange(0, 6 * n + 1, 6)), shape=(n, n))
-        with reading():
+        with reading(), self.paths[0].open("rb") as file:
             for k in (nz - 1 - layer for layer in layers):
                 with np.errstate(all="ignore"):
                     if component == 2:
-                        plane = sum(stored(i) * w for i, w in zip(indices[:, k].tolist(), weights[:, k], strict=True))
+                        # Downward in the file, as the layers go, so that each plane is read once.
+                        terms = zip(indices[::-1, k].tolist(), weights[::-1, k], strict=True)
+                        plane = reduce(iadd, (stored(i) * w for i, w in terms))
                     else:
                         plane = centring @ stored(k) if component == 1 else (centring @ stored(k).T).T
                 yield plane[::-1]

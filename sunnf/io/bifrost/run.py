@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import astropy.units as u
@@ -142,14 +143,19 @@ class BifrostRun:
         grid = grid if _units.count(rebin, "The rebin factor") == 1 else grid.rebin(rebin)
         require_memory(12.0 * np.prod(grid.shape, dtype=float), f"Snapshot {snapshot}", _ADVICE)
         b = np.empty((3, *grid.shape), np.float32)
-        # Hashing the files would mean reading all of them, so each hash is of the layers that were read, in gauss.
-        hashes = {path: xxhash.xxh3_128() for path in source.paths}
-        for component, path in enumerate(source.paths):
+
+        def read(component: int) -> dict[str, str]:
+            # Hashing a file would mean reading all of it, so the hash is of the layers that were read, in gauss.
+            digest = xxhash.xxh3_128()
             for k, plane in enumerate(checked_planes(source, component, chosen.tolist())):
-                hashes[path].update(plane := np.ascontiguousarray(plane))
                 b[component, k] = plane if rebin == 1 else full.block_mean(plane, rebin)
-        facts = self.provenance | {"snapshot": int(snapshot)} | ({"rebin": int(rebin)} if rebin > 1 else {})
-        facts["inputs"] = [{"name": path.name, "layers_xxh128": each.hexdigest()} for path, each in hashes.items()]
+                digest.update((b[component, k] if rebin == 1 else np.ascontiguousarray(plane)).data)
+            return {"name": source.paths[component].name, "layers_xxh128": digest.hexdigest()}
+
+        with ThreadPoolExecutor(3) as pool:
+            inputs = list((pool.map if chosen.size * np.prod(full.shape[1:]) > 10**6 else map)(read, range(3)))
+        facts = self.provenance | {"snapshot": int(snapshot), "inputs": inputs}
+        facts |= {"rebin": int(rebin)} if rebin > 1 else {}
         return FieldCube(b << u.G, grid, elapsed=source.elapsed * u.s, provenance=facts)
 
     def cube(self, snapshot: int, height: u.Quantity | None = None, stride: int = 1, rebin: int = 1) -> FieldCube:

@@ -102,7 +102,7 @@ class _Remap:
     """Takes images from the CCD to the nodes of a patch."""
 
     def __init__(self, name: str, smap: GenericMap, view: View) -> None:
-        columns, rows = smap.wcs.world_to_pixel(view.coords)
+        columns, rows = smap.wcs.world_to_pixel_values(*view.on_the_sky())
         ny, nx = smap.data.shape
         seen = np.isfinite(view.mu) & (rows > -0.5) & (rows < ny - 0.5) & (columns > -0.5) & (columns < nx - 0.5)
         if not seen.any():
@@ -115,8 +115,8 @@ class _Remap:
         )
         self._rows, self._columns = np.where(seen, rows - self.window[0].start, np.nan), columns - self.window[1].start
 
-    def __call__(self, part: np.ndarray, order: int = 3) -> np.ndarray:
-        return sample(part, self._rows, self._columns, order)
+    def __call__(self, *parts: np.ndarray, order: int = 3) -> np.ndarray:
+        return sample(parts, self._rows, self._columns, order)
 
 
 def _nearer_potential_first(pair: np.ndarray, radial: np.ndarray, grid: Grid) -> np.ndarray:
@@ -154,7 +154,7 @@ def read_ccd(
                 f"{main.name} has no negative pixel, so it may be a field strength and not a line-of-sight field. End "
                 "its name in .magnetogram.fits or .field.fits, or set BTYPE to BLOS or BMAG, to say which."
             )
-        b = view.radial(remap(values[remap.window]))[None]
+        b = view.radial(remap(values[remap.window]))
         provenance["radial_field"] = "line of sight / mu"
     else:
         angle, ambiguous = _azimuth.resolved(images, ambiguous)
@@ -162,10 +162,12 @@ def read_ccd(
         across, angle = strength * np.sin(inclination), angle[remap.window]
         # Angles are never interpolated. An ambiguous field is, with its angle doubled, which is the same for both.
         turns = 2 if ambiguous else 1
-        plane = remap(across * np.cos(turns * angle)) + 1j * remap(across * np.sin(turns * angle))
-        plane = np.abs(plane) * np.exp(1j * np.angle(plane) / turns)
-        west, north = np.tensordot(axes, [plane.real, plane.imag], 1)
-        toward = remap(strength * np.cos(inclination))
+        parts = across * np.cos(turns * angle), across * np.sin(turns * angle), strength * np.cos(inclination)
+        first, second, toward = remap(*parts)
+        if ambiguous:
+            across, angle = np.hypot(first, second), np.arctan2(second, first) / 2
+            first, second = across * np.cos(angle), across * np.sin(angle)
+        west, north = (row[0] * first + row[1] * second for row in axes)
         b = view.local(west, north, toward)
         if ambiguous and np.isfinite(b).any():
             pair = np.array([b, view.local(-west, -north, toward)], np.float32)
@@ -176,6 +178,6 @@ def read_ccd(
         b.astype(np.float32) << u.G,
         grid,
         alternative=None if alternative is None else alternative << u.G,
-        confident=None if confident is None else remap(confident[remap.window], 0) > 0,
+        confident=None if confident is None else remap(confident[remap.window], order=0)[0] > 0,
         provenance=provenance,
     )

@@ -20,11 +20,11 @@ from sunnf.magnetogram import Magnetogram
 if TYPE_CHECKING:
     from sunpy.map import GenericMap
 
-Turn = Callable[[np.ndarray, int], np.ndarray]
+Turn = Callable[[list[np.ndarray], int], np.ndarray]
 
 
-def _unturned(pixels: np.ndarray, order: int) -> np.ndarray:
-    return pixels
+def _unturned(planes: list[np.ndarray], order: int) -> np.ndarray:
+    return np.stack(planes)
 
 
 def _north_up(image: Image, smap: GenericMap, values: np.ndarray) -> tuple[GenericMap, Turn]:
@@ -49,7 +49,7 @@ def _north_up(image: Image, smap: GenericMap, values: np.ndarray) -> tuple[Gener
     for axis, (step, unit) in enumerate(zip(steps, smap.spatial_units, strict=True)):
         cards |= {f"cdelt{axis + 1}": float(u.deg.to(unit, step)), f"crpix{axis + 1}": float(1 - low[axis])}
     upright = _wcs.blank_map(image.name, (int(ny), int(nx)), cards)
-    return upright, lambda pixels, order: sample(pixels, rows, columns, 0 if exact else order)
+    return upright, lambda planes, order: sample(planes, rows, columns, 0 if exact else order)
 
 
 def _northward(images: Mapping[str, Image]) -> np.ndarray:
@@ -85,20 +85,20 @@ def read_cea(images: Mapping[str, Image]) -> Magnetogram:
     if "Bp" in images:
         # The components point west, north and up however the pixels are ordered, so turning leaves them as they are.
         planes = [_segments.gauss(images["Bp"]), _northward(images), *planes]
-    b = np.stack([turn(plane, 3) for plane in planes])
+    b = turn(planes, 3)
     provenance = {}
     if segment == "magnetogram":
         from sunnf.viewing import View
 
         b[0] = View(grid, smap.observer_coordinate).radial(b[0])
         provenance["radial_field"] = "line of sight / mu"
-    errors = [turn(_segments.gauss(images[name]), 1) for name in ("Bp_err", "Bt_err", "Br_err") if name in images]
+    errors = [_segments.gauss(images[name]) for name in ("Bp_err", "Bt_err", "Br_err") if name in images]
     confident, elapsed = _segments.confident(images), main.card("elapsed")
     return Magnetogram(
         b << u.G,
         grid,
-        errors=np.stack(errors) << u.G if errors else None,
-        confident=None if confident is None else turn(confident, 0) > 0,
+        errors=turn(errors, 1) << u.G if errors else None,
+        confident=None if confident is None else turn([confident], 0)[0] > 0,
         elapsed=elapsed * u.s if isinstance(elapsed, int | float) else None,
         provenance=provenance,
     )

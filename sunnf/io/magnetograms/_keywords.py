@@ -23,7 +23,8 @@ def segments(images: Sequence[Image]) -> dict[str, Image]:
     header = images[0].cards
     if not all(isinstance(header.get(key), int | float) for key in _KEYS):
         return {}
-    pixels, found = {image: np.nan_to_num(image.pixels()) for image in images}, {}
+    pixels = {image: np.nan_to_num(image.pixels()) for image in images}
+    found: dict[str, Image] = {}
 
     def find(names: tuple[str, ...], sums: Callable[..., Sequence[float]], *keys: str, within: float = 1e-3) -> bool:
         """Name the unnamed images whose sums are the header's, if no others' are."""
@@ -34,7 +35,7 @@ def segments(images: Sequence[Image]) -> dict[str, Image]:
             found.update(zip(names, fitting[0], strict=True))
         return len(fitting) == 1
 
-    if not find(("conf_disambig", "bitmap"), lambda a, b: [np.count_nonzero((a >= 70) & (b >= 30))], "cmask", within=0):
+    if not find(("conf_disambig", "bitmap"), lambda a, b: [((a >= 70) & (b >= 30)).sum()], "cmask", within=0):
         return {}
     rows, columns = np.nonzero((pixels[found["conf_disambig"]] >= 70) & (pixels[found["bitmap"]] >= 30))
     metres = np.radians(header["cdelt1"]) * header["rsun_ref"]

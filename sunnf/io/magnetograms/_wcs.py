@@ -79,6 +79,7 @@ def is_plain(image: Image) -> bool:
     numbers = ["cdelt1", "cdelt2", "rsun_ref", "dsun_obs", *latitudes, *(key.replace("lt", "ln") for key in latitudes)]
     return (
         bool(latitudes)
+        and (cards["ctype1"], cards["ctype2"]) in _CEA
         and all(isinstance(cards.get(key), int | float) for key in numbers)
         and all(abs(cards[key]) <= 90 for key in ("crval2", *latitudes))
         and all(cards[f"cdelt{i}"] > 0 and cards[f"cunit{i}"] in ("deg", "degree") for i in "12")
