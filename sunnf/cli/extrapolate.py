@@ -10,6 +10,7 @@ from sunnf.cli._results import long_job, save_result, summary
 from sunnf.exceptions import InputError
 
 _NF2_OPTIONS = ("preset", "steps", "effort", "fidelity")
+_CCD_OPTIONS = ("center", "size", "azimuth", "ambiguous")
 _SIDES = ("potential", "open", "periodic")
 
 
@@ -58,23 +59,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
     run.add_argument("--layer", type=_arguments.length, metavar="HEIGHT", help="the layer to start from (default: 0Mm)")
 
 
+def _given(args: argparse.Namespace, *names: str) -> str:
+    return " and ".join(f"--{name}" for name in names if getattr(args, name) is not None)
+
+
 def _check_options(args: argparse.Namespace, method: str) -> None:
     if args.outer_radius is not None:
-        boxed = ("height", "alpha", "model", "snapshot", "layer", "center", "size", "azimuth", "ambiguous")
-        if wrong := [f"--{name}" for name in boxed if getattr(args, name) is not None]:
-            raise InputError(
-                f"--outer-radius is for a synoptic map, and {' and '.join(wrong)} for a patch. Choose one."
-            )
-    elif args.realization is not None or (args.height is None and method != "model"):
+        if wrong := _given(args, "height", "alpha", "model", "snapshot", "layer", *_CCD_OPTIONS):
+            raise InputError(f"--outer-radius is for a synoptic map, and {wrong} for a patch. Choose one.")
+    elif args.realization is not None:
+        raise InputError("--realization is for a synoptic map, which needs --outer-radius, such as 2.5Rsun.")
+    elif args.height is None and method != "model":
         raise InputError(
             "--height or --outer-radius is missing; expected the top of the box, such as --height 100Mm, or for a "
             "synoptic map --outer-radius 2.5Rsun."
         )
     if (args.alpha is None) == (method == "lff"):
         raise InputError("--method lff and --alpha go together, as in --method lff --alpha 0.01/Mm.")
-    unused = [f"--{name}" for name in (*_NF2_OPTIONS, "sides") if getattr(args, name) is not None]
-    if unused and method != "nf2":
-        raise InputError(f"Only NF2 takes {' and '.join(unused)}. Leave that out, or use --method nf2.")
+    if method != "nf2" and (unused := _given(args, *_NF2_OPTIONS, "sides")):
+        raise InputError(f"Only NF2 takes {unused}. Leave that out, or use --method nf2.")
 
 
 def _magnetogram(args: argparse.Namespace) -> Any:
@@ -85,6 +88,8 @@ def _magnetogram(args: argparse.Namespace) -> Any:
         return sunnf.read_synoptic(_source.source(args), realization=args.realization).rebin(args.rebin)
     if args.snapshot is None and args.layer is None and kind(args.source[0]) != "run":
         return _source.read_source(args)
+    if unused := _given(args, *_CCD_OPTIONS):
+        raise InputError(f"Only images in the CCD frame take {unused}, and this is a simulation. Leave that out.")
     run = sunnf.read_bifrost(_source.source(args))
     numbers = list(run.snapshots)
     if args.snapshot is None and len(numbers) > 1:

@@ -143,7 +143,10 @@ def export(
         boxed = isinstance(obj, FieldCube)
         write = _writer(_CUBE_WRITERS, path, "a cube") if boxed else _writer(_SHELL_WRITERS, path, "a shell")
         for name in names:
-            (derived if boxed else shells).lookup(name)
+            if (derived if boxed else shells).lookup(name).needs_curl and obj.grid.shape[0] == 1 and name != "jz":
+                raise InputError(
+                    f"{name} needs the change of the field with height, but there is one layer. Leave it out."
+                )
         if as_path(path).suffix.lower() == ".vti" and isinstance(obj, FieldCube) and obj.grid.stretched:
             raise InputError("A .vti file needs evenly spaced heights, but this cube's are stretched. Export to .vtr.")
         check_output(path, overwrite=overwrite)

@@ -74,6 +74,7 @@ def test_raw_data(command, mag, tmp_path, output):
         ("--height -5Mm --method potential", "less than one cell"),
         ("--height 1e12Mm --method potential", "memory"),
         ("", "--height or --outer-radius is missing"),
+        ("--height 9Mm --realization 2", "for a synoptic map"),
         ("--height 9Mm --rebin 0", "at least 1"),
         ("--height 9Mm --method lff", "--alpha"),
         ("--height 9Mm --alpha 0.1/Mm", "--alpha"),
@@ -133,6 +134,7 @@ def test_a_bifrost_snapshot(command, tmp_path, output):
         write_snapshot(sunnf.FieldCube(number * b, grid, elapsed=number * u.s), run, "made_up", number)
     words = "extrapolate", run, "--method", "potential", "--height", "4Mm", "-o", output
     assert "snapshots 4 to 5" in command(*words)[2]
+    assert "CCD frame take --size" in command(*words, "--snapshot", 5, "--size", "4Mm", "4Mm")[2]
     assert command(*words, "--snapshot", 5, "--layer", "900km")[0] == 0
     cube = sunnf.load(output)
     assert cube.grid.z[0] == 1 * u.Mm

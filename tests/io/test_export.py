@@ -116,13 +116,15 @@ def test_refusals_leave_nothing_behind(tmp_path, lines):
         (cube, "a.h5", {}, r"\.vtr"),
         (cube, "a.vti", {}, "stretched"),
         (cube, "a.vtr", {"quantities": ["density"]}, "density"),
+        (cube.bottom, "a.vtr", {"quantities": ["jz", "current"]}, "current needs the change"),
+        (cube, None, {}, "NoneType"),
         (cube, "missing/a.vtr", {}, "folder"),
         (lines, "a.fits", {}, r"\.vtp"),
         (lines, "a.vtp", {"quantities": ["alpha"]}, "with a cube"),
         (cube.b, "a.npz", {}, "Quantity"),
     ]:
         with pytest.raises(sunnf.SunnfError, match=words):
-            sunnf.export(obj, tmp_path / name, **options)
+            sunnf.export(obj, name and tmp_path / name, **options)
     assert not list(tmp_path.iterdir())
 
 

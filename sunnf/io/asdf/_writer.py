@@ -43,7 +43,8 @@ def _encode(content: dict[str, Any]) -> tuple[bytes, list[np.ndarray]]:
         text, standard = _tree.spell_unit(values.unit)
         unit = f"{_tree.STANDARD}unit/unit-1.0.0" if standard else "tag:astropy.org:astropy/units/unit-1.0.0"
         value = float(values.value) if values.isscalar else values.value
-        return tagged(dumper, (f"{_tree.STANDARD}unit/quantity-1.3.0", {"unit": (unit, text), "value": value}))
+        # asdf-astropy 0.8 knows no later version of this tag.
+        return tagged(dumper, (f"{_tree.STANDARD}unit/quantity-1.2.0", {"unit": (unit, text), "value": value}))
 
     for kind, represent in ((tuple, tagged), (np.ndarray, array), (u.Quantity, quantity)):
         Dumper.add_representer(kind, represent)
