@@ -38,7 +38,7 @@ for ax, height in zip(axes.flat, [0, 3, 10, 30] * u.Mm, strict=True):
 core = {"x": [-35, 35] * u.Mm, "y": ([-5, 35] if folder else [-20, 20]) * u.Mm}
 figure, ax = plt.subplots(figsize=(11, 5.5), layout="constrained")
 visualization.plot_map(mag.crop(**core).bz, ax=ax)
-for layer, color, label in ((cube.bottom, "tab:cyan", "Potential"), (mag, "tab:orange", "Magnetogram")):
+for layer, color, label in ((cube.bottom, "tab:green", "Potential"), (mag, "black", "Magnetogram")):
     layer = layer.crop(**core).rebin(3 if folder else 2)
     bx, by = layer.b.value[:2]
     size = np.where(np.hypot(bx, by) > 250, np.hypot(bx, by), np.nan)

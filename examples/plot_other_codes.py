@@ -16,10 +16,9 @@ import sunpy.map
 
 import sunnf
 from sunnf import visualization
-from sunnf.io.download import find_sample
 
-if folder := find_sample("gx-box-12470"):
-    cube = sunnf.read_gx_box(next(folder.glob("*.sav")))
+if folder := sunnf.find_sample("gx-box-12470"):
+    cube = sunnf.read_gx_box(folder)
 else:
     x = np.linspace(-30, 30, 48) * u.Mm
     cube = sunnf.synthetic.LowLou(depth=9 * u.Mm, length=30 * u.Mm).sample(sunnf.Grid(x, x, x - x[0]))

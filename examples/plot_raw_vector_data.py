@@ -16,10 +16,9 @@ from astropy.coordinates import SkyCoord
 from sunpy.coordinates import HeliographicCarrington, sun
 
 import sunnf
-from sunnf.io.download import find_sample
 from sunnf.synthetic import LowLou, observe
 
-if sample := find_sample("sharp-377"):
+if sample := sunnf.find_sample("sharp-377"):
     region, name = sunnf.read_magnetogram(sample).crop([-70, 90] * u.Mm, [-35, 60] * u.Mm), "NOAA 11158"
 else:
     source = LowLou(depth=21 * u.Mm, length=70 * u.Mm, strength=10 * u.G)
@@ -29,13 +28,13 @@ date = "2011-02-17"
 center = SkyCoord(sun.L0(date) + 45 * u.deg, -20 * u.deg, frame=HeliographicCarrington, obstime=date, observer="earth")
 images = observe(region.place(center))
 
-###############################################################################
+# %%
 # Read the three images. With files from HMI or PHI, the folder and a centre are enough: their conventions are known.
 
 mag = sunnf.read_magnetogram(images, center=center, size=[155, 90] * u.Mm, azimuth="+y ccw")
 print(mag)
 
-###############################################################################
+# %%
 # This far from disk centre the image is foreshortened, and the line-of-sight field shows false polarities on the
 # limbward side of each spot. The vertical component on the CEA patch has neither.
 

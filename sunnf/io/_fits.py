@@ -156,7 +156,7 @@ class Unit:
 
     def _count(self, key: str, limit: int) -> int:
         value = self.header.get(key, 0)
-        if not isinstance(value, int) or not 0 <= value <= limit:
+        if type(value) is not int or not 0 <= value <= limit:
             raise FileFormatError(f"{self.name} claims {key.upper()} = {value!r:.30}; the limit is {limit:,}.")
         return value
 

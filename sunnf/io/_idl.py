@@ -47,7 +47,8 @@ def _claim(path: Path, start: bytes) -> int:
 
 
 def _check(file: Any, path: Path) -> None:
-    compressed, total = file.read(4) == b"SR\x00\x06", 0
+    # Short integers take twice their size in the file, and the length of strings is not claimed.
+    compressed, total, room = file.read(4) == b"SR\x00\x06", 0, 32 * _PIECE
     for _ in range(MAX_RECORDS):
         kind, low, high, _ = struct.unpack(">4I", file.read(16).ljust(16, b"\0"))
         if kind == _END:
@@ -61,8 +62,7 @@ def _check(file: Any, path: Path) -> None:
             raise FileFormatError(f"{path} claims {total:,} bytes; the limit is {MAX_UNPACKED:,}.")
         if max(claim, size) > _PIECE:
             require_memory(3.0 * total, f"Reading {path}", "Use a machine with more memory.")
-        # Short integers take twice their size in the file, and the length of strings is not claimed.
-        found, room = len(start), 2 * claim + 32 * _PIECE
+        found, room = len(start), room + 2 * claim
         for piece in pieces:
             if (found := found + len(piece)) > room:
                 raise FileFormatError(
@@ -70,7 +70,7 @@ def _check(file: Any, path: Path) -> None:
                 )
         if claim > 8 * found + _PIECE:
             raise damaged(path, f"an array claims {claim:,} bytes, in a record of {found:,}")
-        total += max(found - max(claim, size), 0)
+        room -= found
     raise FileFormatError(f"{path} has more than the limit of {MAX_RECORDS:,} records.")
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Finding", "explain", "kind", "of_image", "other_than_fits"]
 
-#: A folder is judged by at most this many of its files.
+#: A folder is judged by at most this many of its files, those that are named as data first.
 _SAMPLE = 300
 
 
@@ -90,7 +90,8 @@ def of_image(image: Image) -> Finding:
         return Finding("magnetogram", "a CEA patch, such as a segment of a SHARP", _PATCH)
     if axes[0].startswith(("HPLN", "SOLAR")):
         return Finding("magnetogram", "an image of the solar disk", _PATCH)
-    return Finding("", "a FITS image without solar coordinates", "Give arrays to sunnf.Magnetogram.from_arrays")
+    advice = "From JSOC, export with the protocol 'fits'. For bare arrays, use sunnf.Magnetogram.from_arrays"
+    return Finding("", "a FITS image without solar coordinates", advice)
 
 
 def _of_file(path: Path) -> Finding:
@@ -110,7 +111,7 @@ def _of_file(path: Path) -> Finding:
 
 
 def _find(path: Path) -> Finding:
-    from sunnf.io._sources import matching
+    from sunnf.io._sources import SUFFIX, matching
 
     if path.is_file():
         return _of_file(path)
@@ -118,13 +119,18 @@ def _find(path: Path) -> Finding:
         return Finding("", "neither a file nor a folder", "Check the path")
     # The archive keeps a run's cubes in a folder of this name.
     paths = matching(path) + (matching(path / "atmos") if path.is_dir() else [])
-    findings = [_of_file(file) for file in islice(filter(Path.is_file, paths), _SAMPLE)]
+    paths.sort(key=lambda file: not (SUFFIX.search(file.name) or file.suffix.lower() == ".snap"))
+    findings = {file.name: _of_file(file) for file in islice(filter(Path.is_file, paths), _SAMPLE)}
+    counts = Counter(found.kind for found in findings.values() if found.kind)
+    inner = sorted(item.name for item in path.glob("[!.]*") if item.is_dir()) if path.is_dir() and not counts else []
+    if inner:
+        return Finding("", f"a folder of {len(inner)} folders, such as {inner[-1]}", "Name one of them")
     if not findings:
         return Finding("", "a folder without files" if path.is_dir() else "missing", "Check the path")
     # People keep their results beside their data.
-    counts = Counter(found.kind for found in findings)
-    best = max(findings, key=lambda found: (found.kind != "", found.kind not in ("result", "box"), counts[found.kind]))
-    name = [file for file in paths if file.is_file()][findings.index(best)].name
+    name, best = max(
+        findings.items(), key=lambda item: (item[1].kind not in ("result", "box", ""), counts[item[1].kind])
+    )
     return best._replace(what=f"a {'folder' if path.is_dir() else 'pattern'}, whose file {name} is {best.what}")
 
 

@@ -35,6 +35,8 @@ def _value(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, str):
         return None if value.strip().lower() in ("", "nan") else value.strip()
+    if isinstance(value, int) and abs(value) > 2**63:
+        return float(value)
     return value if isinstance(value, int | float) and math.isfinite(value) else None
 
 
@@ -62,7 +64,7 @@ class Image:
     def number(self, key: str, default: float | None = None) -> float:
         """Return the value of a card that must be a number."""
         value = self.card(key, default)
-        if isinstance(value, bool) or not isinstance(value, int | float):
+        if isinstance(value, bool) or not isinstance(value, int | float) or abs(value) > 1e30:
             raise FileFormatError(
                 f"{self.name} has {key.upper()} = {value!r:.30}; expected a number. Use the header as it was "
                 "published. From JSOC, export with the protocol 'fits' and not 'as-is'."

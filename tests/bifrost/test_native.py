@@ -101,7 +101,7 @@ def test_real_parameters_and_mesh(tmp_path, data):
 def test_snapshot_zero_has_no_number(tmp_path):
     write(tmp_path, stem="my_run_512")
     write(tmp_path, stem="my_run_512_001")
-    assert sunnf.read_bifrost(tmp_path).snapshots == [0, 1]
+    assert sunnf.read_bifrost(tmp_path).snapshots == sunnf.read_bifrost(tmp_path / "my.mesh").snapshots == [0, 1]
     (tmp_path / "my_run_512.snap").unlink()
     assert sunnf.read_bifrost(tmp_path).snapshots == [1]
 
@@ -125,6 +125,7 @@ def test_text_files_as_editors_save_them(tmp_path, save):
     ("name", "damage", "message"),
     [
         ("my_run_007.snap", lambda raw: raw[:-4], r"007\.snap.*cut short"),
+        ("my_run_007.idl", lambda raw: raw.decode().encode("utf-16"), "UTF-8"),
         ("my.mesh", lambda raw: raw[:1000], r"my\.mesh is cut short"),
         ("my.mesh", lambda raw: b"<html>", r"my\.mesh.*not a mesh"),
         ("my_run_007.idl", lambda raw: raw.replace(b"u_B", b";"), r"007\.idl does not set u_b"),
@@ -138,6 +139,13 @@ def test_damaged_files(tmp_path, name, damage, message):
     (tmp_path / name).write_bytes(damage((tmp_path / name).read_bytes()))
     with pytest.raises(FileFormatError, match=message):
         sunnf.read_bifrost(tmp_path).check()
+
+
+def test_the_other_byte_order_is_not_read_as_a_field(tmp_path):
+    write(tmp_path)
+    np.fromfile(path := tmp_path / "my_run_007.snap", "<f4").astype(">f4").tofile(path)
+    with pytest.raises(FileFormatError, match=r"byte order|NaN"):
+        sunnf.read_bifrost(tmp_path).magnetogram(7)
 
 
 def test_missing_mesh(tmp_path):

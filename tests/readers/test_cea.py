@@ -381,6 +381,20 @@ def test_a_damaged_byte_gives_a_magnetogram_or_one_of_our_errors(sharp, position
     assert mag.b.unit == u.G
 
 
+@settings(reusing_files, max_examples=150)
+@given(st.data(), st.sampled_from(["0", "-1", "1E300", "1E-300", "T", "'x'", "(1,2)", "9" * 20, ""]))
+def test_an_odd_card_gives_a_magnetogram_or_one_of_our_errors(sharp, data, value):
+    content = (path := sharp.write("Br", rice=True)).read_bytes()
+    start = data.draw(st.sampled_from([i for i in range(0, len(content), 80) if content[i + 8 : i + 10] == b"= "]))
+    path.write_bytes(content[: start + 10] + value.ljust(70).encode() + content[start + 80 :])
+    try:
+        mag = read_magnetogram(path)
+    except SunnfError:
+        return
+    assert np.isfinite(mag.grid.axes[0]).all()
+    assert mag.bz.data.shape == mag.shape
+
+
 def test_line_of_sight_is_divided_by_mu(sharp):
     path = sharp.write("magnetogram", data=np.full((22, 31), 100.0))
     mag = read_magnetogram(path)

@@ -23,7 +23,7 @@ def test_real_files_in_the_wrong_hands(data, name):
     own = READERS.get(KINDS[name])
     for path in (data(name), *data(name).iterdir()):
         assert kind(path) == KINDS[name]
-        for reader in {*READERS.values(), *["load"] * path.is_file()} - {own}:
+        for reader in {*READERS.values(), "load"} - {own}:
             with pytest.raises(sunnf.SunnfError, match=own or "FITS header saved as"):
                 getattr(sunnf, reader)(path)
 
@@ -47,6 +47,13 @@ def test_content_counts_and_not_the_name(tmp_path, content, words):
     assert words in explain(tmp_path / "a.fits")
     assert words in explain(tmp_path)
     assert "missing" in explain(tmp_path / "b.fits")
+
+
+def test_a_folder_of_folders(sharp):
+    sharp.write_all("record/{}.fits")
+    (sharp.folder / "README").write_text("My data")
+    with pytest.raises(sunnf.SunnfError, match="such as record"):
+        sunnf.read_magnetogram(sharp.folder)
 
 
 def test_commands_choose_the_reader_by_content(sharp, capsys):

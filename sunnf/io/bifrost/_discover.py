@@ -81,6 +81,9 @@ def _find(path: Path) -> list[Entry]:
     if path.is_file():
         beside = _entries(matching(path.parent))
         wanted = {(entry.run.lower(), entry.number) for entry in beside if entry.path.name == path.name}
+        # A mesh stands for its whole run.
+        if not wanted and path.suffix.lower() == ".mesh":
+            return beside
         return [entry for entry in beside if (entry.run.lower(), entry.number) in wanted]
     if not (files := matching(path)) and not path.exists():
         raise MissingFileError(f"{path} does not exist; expected the folder of a Bifrost run.")

@@ -84,7 +84,7 @@ def is_plain(image: Image) -> bool:
         and all(abs(cards[key]) <= 90 for key in ("crval2", *latitudes))
         and all(cards[f"cdelt{i}"] > 0 and cards[f"cunit{i}"] in ("deg", "degree") for i in "12")
         and not any(cards.get(key) for key in LINEAR[2:])
-        and 6e8 < cards["rsun_ref"] < 8e8 < cards["dsun_obs"]
+        and 6e8 < cards["rsun_ref"] < 8e8 < cards["dsun_obs"] < 1e14
         and all(_is_date(cards.get(key, cards.get("date-obs"))) for key in ("date-obs", "t_obs", "date-avg"))
         and cards.get("timesys", "UTC") == "UTC"
     )
@@ -111,8 +111,9 @@ def blank_map(name: str, shape: tuple[int, ...], cards: dict[str, Any]) -> Gener
                 raise InputError(f"The header of {name} gives pixels of no size. Check CDELT1 and CDELT2.")
             if not 0.5 * u.R_sun < (radius := smap.rsun_meters) < 2 * u.R_sun:
                 raise InputError(f"The header of {name} gives the Sun a radius of {radius:g}. Set RSUN_REF in metres.")
-            # SunPy checks the latitude of the reference point only when it is asked for.
+            # SunPy checks the reference point and the axes only when they are used.
             _ = smap.reference_coordinate
+            smap.wcs.wcs.set()
             if smap.observer_coordinate.radius <= smap.rsun_meters:
                 raise InputError(f"The header of {name} puts the observer inside the Sun. Check DSUN_OBS, in metres.")
     except SunnfError:

@@ -113,7 +113,7 @@ def _images(source: Any) -> list[Image]:
 
 def _pixels(image: Image, realization: int | None) -> np.ndarray:
     values = _segments.gauss(image).reshape(-1, *image.shape[-2:])
-    if isinstance(missing := image.card("missing"), int | float):
+    if isinstance(missing := image.card("missing"), int | float) and abs(missing) < 3.5e38:
         values[values == missing] = np.nan
     if len(values) > 1 and image.card("nreal") is None and "adapt" not in str(image.card("model")).lower():
         raise InputError(
