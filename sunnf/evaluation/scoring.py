@@ -153,7 +153,7 @@ def evaluate(
     Score trained models against a simulation, beside four baselines.
 
     The baselines are the potential field; the potential field plus the boundary's departure from it, faded as
-    exp(-kz); the last training snapshot; and the mean of the training snapshots. One snapshot is in memory at a time.
+    exp(-kz); the last training snapshot; and the mean of the training snapshots. One snapshot is scored at a time.
 
     Parameters
     ----------

@@ -60,11 +60,12 @@ class Correction(nn.Module):
 
     def add_(self, above: torch.Tensor, context: torch.Tensor, unit: torch.Tensor) -> None:
         """Add what `predict` gives, times a unit, to a field. A TFNO's output is used as it comes, and never held."""
-        if len(above) > 1 or not hasattr(self.network, "strips"):
+        strips = getattr(self.network, "strips", None)
+        if len(above) > 1 or strips is None:
             above.addcmul_(self.predict(context), unit)
             return
         scale, flux, start = self.output_scale * unit[0], torch.zeros_like(self.output_scale), 0
-        for strip in self.network.strips(self._inputs(context)):
+        for strip in strips(self._inputs(context)):
             values = strip.unflatten(1, (-1, 3)).permute(2, 1, 0, 3)
             above[0, :, :, start : start + len(strip)].addcmul_(values, scale)
             flux += values[2].sum((1, 2), keepdim=True)

@@ -209,6 +209,18 @@ def test_running_out_of_memory_says_what_to_change(run):
         evaluate(Model(run, spoil=lambda b: np.empty(1 << 58)), run)
 
 
+def test_a_run_too_large_for_a_memory_cap_is_refused(tmp_path, capped):
+    run = write_run(tmp_path, (30, 256, 256), 1, resolution=16)
+    setup = f"""
+        import types
+        from sunnf.evaluation import evaluate
+        run = sunnf.read_bifrost({str(run.folder)!r})
+        model = types.SimpleNamespace(name="m", predict=None, heights=run.grid.z, rebin=1, run=run.identity())
+        model.split = dict(train=[0], test=[0])
+    """
+    assert "TooLargeError: The evaluation needs" in capped("evaluate(model, run)", setup=setup, gigabytes=0.08).stderr
+
+
 @pytest.mark.parametrize("name", pictures.__all__)
 def test_every_picture_says_synthetic(result, name):
     figure = getattr(pictures, name)(result)
