@@ -6,18 +6,21 @@ Time energy with helicity against the usual recipe in plain numpy and scipy, and
 Without a file, the timed cube is a 372x188x138 Low & Lou field in float32.
 """
 
+import os
 import sys
 import time
 import tracemalloc
 
 import astropy.units as u
 import numpy as np
-from scipy import fft
-from scipy.integrate import cumulative_trapezoid
+from sweep import _plain
 
 import sunnf
 from sunnf.diagnostics import energy, relative_helicity
 from sunnf.synthetic import LowLou
+
+#: On one thread, processor time is the figure that other work on the machine disturbs least.
+CLOCK = time.process_time if os.environ.get("OMP_NUM_THREADS") == "1" else time.perf_counter
 
 
 def ours(cube):
@@ -27,47 +30,19 @@ def ours(cube):
 
 def recipe(cube):
     """Use a seven-point Poisson solver by cosine transforms, the trapezoid rule, and the gauge Az = 0."""
-    b, axes = cube.b.value, cube.grid.axes
-    steps = [float(axis[1] - axis[0]) for axis in axes]
-    wx, wy, wz = (w.astype(b.dtype) for w in cube.grid.weights())
-    kx, ky, kz = (
-        ((2 - 2 * np.cos(np.linspace(0, np.pi, axis.size))) / h**2).astype(b.dtype)
-        for axis, h in zip(axes, steps, strict=True)
-    )
-    eigenvalues = -(kz[:, None, None] + ky[:, None] + kx)
-    eigenvalues[0, 0, 0] = np.inf
-
-    def gradient_of_solution(source):
-        solution = fft.idctn(fft.dctn(source, 1, workers=-1) / eigenvalues, 1, workers=-1)
-        return np.stack(np.gradient(solution, *steps[::-1], edge_order=2)[::-1])
-
-    def dot(p, q):
-        return float(np.einsum("czyx,czyx->zyx", p, q) @ wx @ wy @ wz)
-
-    source = np.zeros_like(b[0])
-    for i, h in enumerate(steps):
-        planes, normal = np.moveaxis(source, 2 - i, 0), np.moveaxis(b[i], 2 - i, 0)
-        planes[0] += 2 * normal[0] / h
-        planes[-1] -= 2 * normal[-1] / h
-    potential = gradient_of_solution(source)
-    current = b - potential
-    spurious = gradient_of_solution(sum(np.gradient(current[i], h, axis=2 - i) for i, h in enumerate(steps)))
-    total, reference = dot(b, b), dot(potential, potential)
-    divergence = dot(spurious, spurious) + abs(total - reference - dot(current, current))
-
-    above = cumulative_trapezoid((b[:2] + potential[:2])[:, ::-1], dx=steps[2], axis=1, initial=0)[:, ::-1]
-    along_x, along_y = (cumulative_trapezoid(b[2, -1], dx=steps[i], axis=1 - i, initial=0) for i in (0, 1))
-    helicity = dot(np.stack([-along_y - above[1], along_x + above[0]]), current[:2])
-    return np.array([(total - reference) * 1e24 / (8 * np.pi), helicity * 1e32, divergence / total])
+    b, grid = cube.b.value, cube.grid
+    potential = _plain.six_face_potential(b, grid)
+    free, share = _plain.energy(b, potential, grid)
+    return np.array([free, _plain.helicity(b, potential, grid), share])
 
 
 def measure(method, cube):
     """Return the best of three times, the extra memory over the cube's, and the result."""
     times = []
     for _ in range(3):
-        start = time.perf_counter()
+        start = CLOCK()
         result = method(cube)
-        times.append(time.perf_counter() - start)
+        times.append(CLOCK() - start)
     tracemalloc.start()
     method(cube)
     peak = tracemalloc.get_traced_memory()[1]

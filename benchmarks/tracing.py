@@ -1,5 +1,5 @@
 """
-Time sunnf.trace against streamtracer on the same threads, and score both against scipy; then time Q and twist.
+Time sunnf.trace against streamtracer on the same threads, and score both against scipy.
 
     python benchmarks/tracing.py [uniform] [stretched] [CUBE.asdf]
 """
@@ -15,18 +15,19 @@ from scipy.integrate import solve_ivp
 from scipy.interpolate import NdBSpline
 
 import sunnf
-from sunnf import diagnostics
 
 THREADS = numba.config.NUMBA_NUM_THREADS
 os.environ["RAYON_NUM_THREADS"] = str(THREADS)
+#: On one thread, processor time is the figure that other work on the machine disturbs least.
+CLOCK = time.process_time if THREADS == 1 else time.perf_counter
 
 
 def best_time(work, repeats=3):
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = CLOCK()
         result = work()
-        times.append(time.perf_counter() - start)
+        times.append(CLOCK() - start)
     return min(times), result
 
 
@@ -102,10 +103,6 @@ def main():
         label = f"synthetic Low & Lou, {case}" if synthetic else case
         print(f"{label}: {'x'.join(map(str, cube.grid.shape[::-1]))}, {cube.b.dtype}, {THREADS} threads")
         compare(cube, sunnf.synthetic.LowLou().evaluate if synthetic else None, args.lines, args.scored)
-        for name in ("squashing_factor", "twist", "critical_height", "null_points"):
-            print(
-                f"  {name:<28}{best_time(lambda name=name, cube=cube: getattr(diagnostics, name)(cube), 2)[0]:7.3f} s"
-            )
 
 
 if __name__ == "__main__":

@@ -15,10 +15,9 @@ import numpy as np
 import sunnf
 from sunnf import diagnostics, visualization
 from sunnf.fieldlines import vertical_cut
-from sunnf.io.download import find_sample
 
 quick = os.environ.get("SUNNF_QUICK") == "1"
-sharp = find_sample("sharp-377")
+sharp = sunnf.find_sample("sharp-377")
 if sharp:
     mag = sunnf.read_magnetogram(sharp).rebin(4 if quick else 2)
 else:
@@ -45,7 +44,7 @@ for ax, smap in zip(axes.flat, maps, strict=True):
 
 # %%
 # The highest null point. Lines from a small ball around it run along its fan and its spine, and a
-# vertical cut shows the separatrices that meet there.
+# vertical cut along the dashed line shows the separatrices that meet there.
 
 nulls = diagnostics.null_points(cube)
 print(f"{len(nulls)} null points{mark}")
@@ -58,6 +57,9 @@ q = diagnostics.squashing_factor(cube, cut, perpendicular=True)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(13, 4), layout="constrained")
 visualization.plot_lines(lines, cube, ax=left)
+x, y, half = null[0].value, null[1].value, 2 * reach.value
+left.set(xlim=(x - half, x + half), ylim=(y - 0.6 * half, y + 0.6 * half))
+left.plot([start[0].value, stop[0].value], [y, y], "c--", linewidth=1)
 image = right.pcolormesh(cut[..., 0].value, cut[..., 2].value, q.value, norm="log", vmin=2, vmax=1e4, cmap="magma")
 right.plot(null[0].value, null[2].value, "co", fillstyle="none", markersize=12)
 right.set(xlabel="x [Mm]", ylabel="z [Mm]", aspect=1, title=f"A {nulls['type'][-1]} null at y = {null[1]:.1f}{mark}")

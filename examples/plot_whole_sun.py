@@ -25,6 +25,14 @@ print(shell)
 visualization.report(shell)
 
 # %%
+# On the source surface, arcs of high Q part the flux of different coronal holes.
+
+q = diagnostics.squashing_factor(shell, height=1.49 * u.R_sun)
+figure = plt.figure(figsize=(10, 4.5))
+ax = visualization.plot_map(q, ax=figure.add_subplot(projection=q), vmax=1e3)
+ax.set(aspect="auto")
+
+# %%
 # The source surface is a choice, and the open flux depends on it.
 
 radii = np.array([1.5, 2, 2.5, 3, 3.5]) * u.R_sun

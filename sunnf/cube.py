@@ -11,6 +11,7 @@ import numpy as np
 
 from sunnf import _units, derived
 from sunnf._files import PathLike
+from sunnf._memory import out_of_memory
 from sunnf._text import one_line
 from sunnf.differences import curl
 from sunnf.exceptions import InputError, InputTypeError
@@ -66,6 +67,8 @@ class FieldCube:
     ) -> None:
         if not isinstance(grid, Grid):
             raise InputTypeError(f"grid is a {type(grid).__name__}; expected a sunnf.Grid.")
+        if not isinstance(boundary, Magnetogram | None):
+            raise InputTypeError(f"boundary is a {type(boundary).__name__}; expected a sunnf.Magnetogram.")
         values = _units.field(b, "The magnetic field")
         if values.shape != (3, *grid.shape):
             raise InputError(f"The field has shape {values.shape}; expected (3, nz, ny, nx) = {(3, *grid.shape)}.")
@@ -133,6 +136,7 @@ class FieldCube:
         names = ("b", "grid", "boundary", "elapsed", "provenance")
         return FieldCube(**{name: getattr(self, name) for name in names} | changes)
 
+    @out_of_memory("Cropping the cube", "Keep a smaller part.")
     def crop(
         self, x: u.Quantity | SkyCoord | None = None, y: u.Quantity | None = None, z: u.Quantity | None = None
     ) -> FieldCube:
@@ -144,6 +148,7 @@ class FieldCube:
         grid, slices = self.grid.crop(x, y, z)
         return self.replace(b=self.b[:, *slices], grid=grid)
 
+    @out_of_memory("Rebinning the cube", "Use a larger factor, or crop the cube first.")
     def rebin(self, factor: int) -> FieldCube:
         """Average blocks of ``factor`` by ``factor`` pixels in every layer, dropping a ragged top and right edge."""
         b = self.grid.block_mean(self.b.value, factor)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sunnf._layerwise import total
 from sunnf.cube import FieldCube
-from sunnf.derived import dot, norm
+from sunnf.derived import dot
 from sunnf.diagnostics.checks import diagnostic, require_cube
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.grid import Grid
@@ -54,21 +54,29 @@ def _layers_of(reference: Any, grid: Grid) -> Iterator[np.ndarray]:
 def _sums(ours: np.ndarray, theirs: np.ndarray, areas: np.ndarray) -> list[float]:
     """Return the sums over a layer from which the figures are made."""
     square, true_square = dot(ours, ours), dot(theirs, theirs)
-    usual = all(1e-24 < part.min() <= part.max() < 1e24 for part in (square, true_square))
+    sums = [total(part, areas) for part in (square, true_square)]
+    usual = sum(sums) < 1e30 and min(square.min(), true_square.min()) > 1e-24
     if not usual:
         # There are gaps or zeros, or squares that single precision cannot hold.
         finite = np.isfinite(ours).all(axis=0) & np.isfinite(theirs).all(axis=0)
         ours, theirs = (np.where(finite, field, 0).astype(np.float64) for field in (ours, theirs))
         square, true_square = dot(ours, ours), dot(theirs, theirs)
-    error, product, size, true_size = norm(ours - theirs), dot(ours, theirs), np.sqrt(square), np.sqrt(true_square)
-    sums = [total(part, areas) for part in (error, true_size, square, true_square, product)]
+        sums = [total(part, areas) for part in (square, true_square)]
+    # Each array is used again once it is spent, so that more of the work stays in the cache.
+    size, true_size, error = np.sqrt(square, out=square), np.sqrt(true_square, out=true_square), ours - theirs
+    error *= error
+    error[0] += error[1]
+    error[0] += error[2]
+    error, product = np.sqrt(error[0], out=error[0]), dot(ours, theirs)
+    sums += [total(part, areas) for part in (error, true_size, product)]
     if usual:
         known = both = float(areas.sum(dtype=float)) * (size.size // areas.size)
     else:
         known, both = total(true_size > 0, areas), total((size > 0) & (true_size > 0), areas)
         size[size == 0] = true_size[true_size == 0] = np.inf
-    shares = areas / true_size
-    return [*sums, total(error, shares), known, total(product / size, shares), both]
+    shares = np.divide(areas, true_size, out=true_size)
+    product /= size
+    return [*sums, total(error, shares), known, total(product, shares), both]
 
 
 @diagnostic("A comparison")
@@ -99,7 +107,7 @@ def compare(cube: FieldCube | FieldShell, reference: Any) -> Comparison:
         truth, areas = _layers_of(reference, cube.grid), np.ones(cube.grid.shape[2], cube.b.dtype)
     with np.errstate(over="ignore"):
         rows = [_sums(ours, theirs, areas) for ours, theirs in zip(cube.b.value.swapaxes(0, 1), truth, strict=True)]
-    error, true_size, square, true_square, product, relative, known, cosine, both = cube.grid.thicknesses() @ rows
+    square, true_square, error, true_size, product, relative, known, cosine, both = cube.grid.thicknesses() @ rows
     if not known:
         raise InputError("The reference is zero or NaN wherever the result is known, so there is nothing to compare.")
     cosines = np.clip([product / np.sqrt(square * true_square), cosine / both], -1, 1)

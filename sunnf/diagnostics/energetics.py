@@ -187,15 +187,20 @@ def energy(cube: FieldCube | FieldShell) -> Energy:
     )
 
 
-@diagnostic("The free energy")
 def free_energy_map(cube: FieldCube) -> GenericMap:
     """
     Return (B^2 - Bp^2) / 8 pi, integrated over height, as a SunPy map in erg / cm^2.
 
     Bp is `potential_field`. The map's integral is the free energy; single columns can be negative.
     """
+    return map_of(cube, free_energy_columns(cube), "free energy")
+
+
+@diagnostic("The free energy")
+def free_energy_columns(cube: FieldCube) -> u.Quantity:
+    """Return the (ny, nx) values of `free_energy_map`."""
     reference, _, (_, _, wz) = _reference(cube, "The free energy")
     excess = np.zeros(cube.grid.shape[1:])
     for ours, theirs, weight in zip(cube.b.value.swapaxes(0, 1), reference.swapaxes(0, 1), wz.tolist(), strict=True):
         excess += weight * (dot(ours, ours) - dot(theirs, theirs))
-    return map_of(cube, excess * _COLUMN, "free energy")
+    return excess * _COLUMN

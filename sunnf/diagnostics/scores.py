@@ -56,7 +56,7 @@ class Quality:
             ("boundary misfit", self.misfit, "{:.3f}"),
             ("Bz misfit", self.bz_misfit, "{:.3f}"),
             ("kept flux", self.kept_flux, "{:.3f}"),
-            ("flux balance", self.flux_balance, "{:+.3f}"),
+            ("flux balance", self.flux_balance, "{:+z.3f}"),
             ("E/E_pot", self.energy_ratio, "{:.3f}"),
             ("E_div/E", self.divergence_energy, "{:.4f}"),
         ]

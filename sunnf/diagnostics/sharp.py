@@ -4,14 +4,12 @@ import astropy.units as u
 import numpy as np
 
 from sunnf.cube import FieldCube
+from sunnf.derived import CURRENT, CURRENT_UNIT
 from sunnf.differences import horizontal_derivative
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.magnetogram import Magnetogram
 
 __all__ = ["sharp_keywords"]
-
-#: The current density of a curl of one gauss per megametre.
-_CURRENT = (u.G / u.Mm / (4e-7 * np.pi * u.T * u.m / u.A)).to(u.A / u.m**2)
 
 
 def sharp_keywords(magnetogram: Magnetogram | FieldCube) -> dict[str, u.Quantity]:
@@ -49,7 +47,7 @@ def sharp_keywords(magnetogram: Magnetogram | FieldCube) -> dict[str, u.Quantity
     curl = horizontal_derivative(b[1], grid, 0) - horizontal_derivative(b[0], grid, 1)
     counted &= np.isfinite(curl)
     bz, curl = b[2][counted], curl[counted]
-    current = curl * (_CURRENT * area).to(u.A)
+    current = curl * (CURRENT * CURRENT_UNIT * area).to(u.A)
     helicity = (bz * curl * u.G**2 / u.Mm).to(u.G**2 / u.m)
     with np.errstate(invalid="ignore"):
         return keywords | {

@@ -44,7 +44,7 @@ def _reference(shell: FieldShell) -> tuple[np.ndarray, Poisson]:
     if shell.grid.shape[0] < 3 or not np.isfinite(shell.b.value.sum()):
         raise InputError("The shell has NaN values or fewer than three radii; expected a field that fills a volume.")
     b, grid = shell.b.value, shell.grid
-    require_memory(14.0 * 8 * b[0].size, "The potential field of the shell", "Rebin the map.")
+    require_memory((b.itemsize * 3.0 + 30) * b[0].size, "The potential field of the shell", "Rebin the map.")
     solver = Poisson(grid)
     # Harmonics take the pixel-sized structure, for which differences are poor. Those take the sides and any net flux.
     series = HarmonicField.between(b[0, [0, -1]], grid)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sunnf._memory import require_memory
 from sunnf.differences import vertical_derivative
 from sunnf.spherical.grid import ShellGrid
 
@@ -74,8 +75,6 @@ def fill_missing(values: np.ndarray, grid: ShellGrid) -> np.ndarray:
         return values
     from scipy import sparse
     from scipy.sparse.linalg import spsolve
-
-    from sunnf._memory import require_memory
 
     unknown, filled = np.flatnonzero(missing), np.where(missing, 0, values)
     require_memory(3000.0 * unknown.size, f"Filling {unknown.size:,} missing pixels", "Rebin or crop the map.")

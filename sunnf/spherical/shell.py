@@ -73,6 +73,8 @@ class FieldShell:
     ) -> None:
         if not isinstance(grid, ShellGrid):
             raise InputTypeError(f"grid is a {type(grid).__name__}; expected a sunnf.ShellGrid.")
+        if not isinstance(boundary, SynopticMap | None):
+            raise InputTypeError(f"boundary is a {type(boundary).__name__}; expected a sunnf.SynopticMap.")
         values = _units.field(b, "The magnetic field")
         if values.shape != (3, *grid.shape):
             raise InputError(f"The field has shape {values.shape}; expected (3, nr, nlat, nlon) = {(3, *grid.shape)}.")

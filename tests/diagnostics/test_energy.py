@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import cumulative_simpson, simpson
+from scipy.interpolate import CubicSpline, make_interp_spline
 
 import sunnf
 from sunnf import diagnostics
 from sunnf.diagnostics import potential_field
+from sunnf.diagnostics._neumann import integrals_to_top
 from sunnf.synthetic import Dipole, LowLou
 
 ERG = (u.G**2 * u.Mm**3).to(u.G**2 * u.cm**3) / (8 * np.pi) * u.erg
@@ -75,6 +77,16 @@ def test_the_potential_field_matches_all_six_faces(stretched):
     difference = (potential_field(cube).b - cube.b).value
     for direction in range(3):
         assert np.abs(difference[direction].take([0, -1], axis=2 - direction)).max() < 1e-9
+
+
+@both_grids
+@pytest.mark.parametrize("n", [2, 3, 4, 5, 60])
+def test_integrals_over_height_are_those_of_scipys_spline(n, stretched):
+    z = heights(n, 7, stretched).value
+    spline = CubicSpline(z, np.eye(n))
+    if not (spline.integrate(0, 7) > 0).all():
+        spline = make_interp_spline(z, np.eye(n), 1)
+    np.testing.assert_allclose(integrals_to_top(z), [spline.integrate(level, 7) for level in z], atol=1e-12)
 
 
 def test_pixel_scale_structure_adds_no_free_energy():
