@@ -26,7 +26,7 @@ cube = sunnf.NF2(effort=0.1 if quick else 1).extrapolate(mag, height=80 * u.Mm)
 # The report shows whether the result can be trusted. The free energy should be well above the part due to divergence.
 
 visualization.report(cube)
-print(diagnostics.energy(cube), diagnostics.relative_helicity(cube), sep="\n")
+print(f"{diagnostics.energy(cube)}\nRelative helicity: {diagnostics.relative_helicity(cube):.2e}")
 
 # %%
 # Twist and Q in the core of the region. A flux rope has strong twist at its feet, and ridges of high Q round them.

@@ -91,6 +91,12 @@ def _stage(folder: Path) -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(dir=folder, prefix=f".sunnf-{_machine()}-{os.getpid()}-")
 
 
+def scratch_folder(parent: Path) -> tempfile.TemporaryDirectory[str]:
+    """Return a hidden temporary folder. If its job is killed, the next write beside it deletes it."""
+    _remove_abandoned(parent)
+    return _stage(parent)
+
+
 def check_output(path: PathLike, *, overwrite: bool = False) -> Path:
     """Return ``path`` if a file can be written there. Call this before long work."""
     target = as_path(path)

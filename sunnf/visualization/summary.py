@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from sunnf import diagnostics
 from sunnf.cube import FieldCube
 from sunnf.diagnostics.checks import require_cube
+from sunnf.diagnostics.energetics import free_energy_columns
 from sunnf.exceptions import InputError, ValidityWarning
 from sunnf.fieldlines import FieldLines
 from sunnf.spherical.shell import FieldShell
@@ -30,8 +31,8 @@ _CURRENT_FREE = 1e-3
 #: The part of a simulation above the surface is copied to trace lines in, so it is rebinned to this many nodes.
 _COPIED_NODES = 2**24
 #: The panels' left and top edges and their size, in shares of the page: for a wide box, and for any other.
-_WIDE = [(x, y, 0.305, h) for y, h in ((0.905, 0.265), (0.555, 0.23), (0.24, 0.18)) for x in (0.045, 0.44)]
-_SQUARE = [(x, y, 0.17, 0.36) for y in (0.89, 0.435) for x in (0.045, 0.31, 0.575)]
+_WIDE = [(x, y, 0.285, h) for y, h in ((0.905, 0.255), (0.56, 0.23), (0.24, 0.18)) for x in (0.045, 0.45)]
+_SQUARE = [(x, y, 0.162, 0.36) for y in (0.89, 0.435) for x in (0.045, 0.3, 0.578)]
 
 
 def _heading(cube: FieldCube) -> str:
@@ -93,7 +94,7 @@ def _draw_currents(cube: FieldCube, axes: list[Axes]) -> list[str]:
     weights = (grid.weights()[2] * (grid.z >= above)).astype(current.dtype)
     column = (np.tensordot(weights, current.value, 1) * current.unit * u.Mm).to(u.kA / u.m)
     draw_layer(column, "column current", grid, axes[0], True, {})
-    draw_layer(diagnostics.free_energy_map(cube).quantity, "free energy", grid, axes[1], True, {})
+    draw_layer(free_energy_columns(cube), "free energy", grid, axes[1], True, {})
     y = grid.y[np.argmax((column.value**2).sum(axis=1))]
     plot_cut(cube, current, y=y, label="current", ax=axes[2])
     axes[0].axhline(y.value, color="white", ls=":", lw=0.8)

@@ -188,7 +188,7 @@ def test_loading_and_saving_are_light(tmp_path):
     words = [sys.executable, "-c", code, FROZEN / "cube-1.asdf", tmp_path / "copy.asdf"]
     modules = subprocess.run(words, capture_output=True, text=True, check=True).stdout.split()
     assert "sunnf.cube" in modules
-    assert not {"torch", "sunpy.map", "numba"} & set(modules)
+    assert not {"torch", "sunpy", "numba", "scipy.interpolate", "asdf_astropy"} & set(modules)
 
 
 def test_arrays_are_not_copied(content, tmp_path):

@@ -1,5 +1,6 @@
 import sys
 import tracemalloc
+from itertools import combinations
 
 import astropy.units as u
 import matplotlib as mpl
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from astropy.visualization.wcsaxes import WCSAxes
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 import sunnf
 from sunnf import diagnostics, visualization
@@ -135,6 +137,14 @@ def test_the_report_states_the_figures(placed):
     assert f"{diagnostics.energy(placed).free.value:.2e} erg" in text
     assert all(value in text for _, value in placed.quality.rows())
     assert "2020-01-01 00:00 UTC, Linear force-free (synthetic)" in text
+
+
+@pytest.mark.parametrize("depth", [6, 20])
+def test_the_reports_panels_do_not_overlap(bare, depth):
+    figure = visualization.report(bare.crop(y=[-depth, depth] * u.Mm, x=[-24, 24] * u.Mm, z=[0, 13] * u.Mm))
+    boxes = [ax.get_tightbbox() for ax in (*figure.axes[:5], *figure.axes[-1:])]
+    boxes.append(Bbox.union([ax.get_tightbbox() for ax in figure.axes[5:7]]))
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
 
 
 def with_hole(cube):
