@@ -19,6 +19,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 import numpy as np
@@ -98,14 +99,13 @@ class Header(Mapping[str, Any]):
     """The cards that have values, by lower-case key. A value is parsed on demand; a bad one is None."""
 
     def __init__(self, raw: bytes) -> None:
-        self.raw = raw
-        #: The text of each card.
+        #: The text of each card. Thousands of headers are held at once, and share what they have in common.
         self.images: dict[str, str] = {}
         for card in _CARD.findall(raw.decode("ascii", "replace").replace("\ufffd", "?")):
-            if card.startswith("HIERARCH ") and "=" in card[:80]:
+            if (end := card.find("= ", 1, 10)) > 0:
+                self.images.setdefault(intern(card[:end].strip().lower()), intern(card))
+            elif card.startswith("HIERARCH ") and "=" in card[:80]:
                 self.images.setdefault(card[9:].partition("=")[0].strip().lower(), card)
-            elif (end := card.find("= ", 1, 10)) > 0:
-                self.images.setdefault(card[:end].strip().lower(), card)
 
     @classmethod
     def read(cls, file: Any, name: object) -> Header:

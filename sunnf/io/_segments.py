@@ -8,7 +8,7 @@ import numpy as np
 
 from sunnf.exceptions import InputError, UnitError
 from sunnf.io._sources import SUFFIX
-from sunnf.io.images import Image
+from sunnf.io.images import Image, each
 
 #: The segment of images that we know, and have no use for.
 OTHER = "other"
@@ -129,4 +129,5 @@ def confident(images: Mapping[str, Image]) -> np.ndarray | None:
     """Return 1 for the pixels from which HMI computes its keywords and 0 for the others, if the record says which."""
     if "bitmap" not in images:
         return None
-    return ((images["conf_disambig"].pixels() >= 70) & (images["bitmap"].pixels() >= 30)).astype(np.float32)
+    confidence, bitmap = each(lambda image: image.pixels(), [images["conf_disambig"], images["bitmap"]])
+    return ((confidence >= 70) & (bitmap >= 30)).astype(np.float32)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import math
+import os
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import astropy.units as u
 import numpy as np
@@ -21,7 +23,9 @@ from sunnf.io.identify import other_than_fits
 if TYPE_CHECKING:
     from sunpy.map import GenericMap
 
-__all__ = ["FitsImage", "Image", "MapImage"]
+__all__ = ["FitsImage", "Image", "MapImage", "each", "inputs", "parse_unit"]
+
+_Result = TypeVar("_Result")
 
 # Spellings that astropy does not know, or takes for something else. Bifrost's tesla is the FITS logical T.
 _UNITS = {"gauss": u.G, "g": u.G, "mx/cm^2": u.G, "mx/cm2": u.G, "tesla": u.T, "t": u.T, "true": u.T}
@@ -120,6 +124,18 @@ class Image:
         return values
 
 
+def each(job: Callable[[Image], _Result], images: Iterable[Image]) -> list[_Result]:
+    """Return the results of a job on each image. Only for large ones do threads gain more than they cost."""
+    images = list(images)
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        return list((pool.map if any(math.prod(image.shape) > 10**6 for image in images) else map)(job, images))
+
+
+def inputs(images: Iterable[Image]) -> list[dict[str, str]]:
+    """Return the names and the hashes that a result's provenance lists."""
+    return each(lambda image: {"name": image.name, "sha256": image.sha256()}, images)
+
+
 class MapImage(Image):
     """A SunPy map as an `Image`."""
 
@@ -167,7 +183,8 @@ class FitsImage(Image):
             # The checksum of a packed stream is compared at its end.
             file.seek(file.tell() + 2**24)
         values = self._floats(raw, self.number("bscale", 1), self.number("bzero", 0))
-        values[np.isinf(values)] = np.nan
+        if raw.dtype.kind == "f":
+            values[np.isinf(values)] = np.nan
         return values
 
     def planes(self, layers: Sequence[int], factor: float) -> Iterator[np.ndarray]:

@@ -216,11 +216,12 @@ def write_snapshot(
     # All names are checked first, so that a refusal leaves no snapshot of mixed files.
     paths = [check_output(make_folder(folder) / file_name(run, c, number), overwrite=overwrite) for c in COMPONENTS]
     for component, values, path in zip(COMPONENTS, cube.b, paths, strict=True):
-        field = fits.PrimaryHDU(values.to_value(u.T).astype(">f4"), fits.Header(header | {"BTYPE": component}))
+        layout = {"SIMPLE": True, "BITPIX": -32, "NAXIS": 3} | {f"NAXIS{3 - i}": values.shape[i] for i in (2, 1, 0)}
+        field = fits.Header(layout | header | layout | {"BTYPE": component})
         with atomic_write(path, overwrite=overwrite) as temporary, temporary.open("wb") as file:
-            file.write(field.header.tostring().encode("ascii"))
-            file.write(field.data)
-            file.write(bytes(-field.data.nbytes % BLOCK) + table)
+            file.write(field.tostring().encode("ascii"))
+            file.writelines(plane.to_value(u.T).astype(">f4", order="C").data for plane in values)
+            file.write(bytes(-4 * values.size % BLOCK) + table)
 
 
 def require_run_name(run: str) -> None:

@@ -55,7 +55,7 @@ class _Source:
         if field.dtype != ">f4":
             raise FileFormatError(f"{url} is not an uncompressed cube of float32, as the archive's files are.")
         require_size(url, field.shape)
-        self.raw_header, self.count, self.plane = field.header.raw, field.shape[0], field.size // field.shape[0]
+        self.raw_header, self.count, self.plane = start[: field.start], field.shape[0], field.size // field.shape[0]
         #: The span that holds the height table.
         self.tail = padded(field.start + field.size), self.remote.size
         if not 0 < self.tail[1] - self.tail[0] <= archive.MAX_TAIL:

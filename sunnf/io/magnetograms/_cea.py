@@ -12,7 +12,7 @@ from sunnf._memory import require_memory
 from sunnf.exceptions import InputError
 from sunnf.grid import Grid
 from sunnf.io import _segments
-from sunnf.io.images import Image
+from sunnf.io.images import Image, each
 from sunnf.io.magnetograms import _wcs
 from sunnf.io.magnetograms._sampling import sample
 from sunnf.magnetogram import Magnetogram
@@ -52,18 +52,13 @@ def _north_up(image: Image, smap: GenericMap, values: np.ndarray) -> tuple[Gener
     return upright, lambda planes, order: sample(planes, rows, columns, 0 if exact else order)
 
 
-def _northward(images: Mapping[str, Image]) -> np.ndarray:
-    if "Bt" in images:
-        return -_segments.gauss(images["Bt"])
-    image = images["By"]
-    by = _segments.gauss(image)
+def _require_northward(image: Image, by: np.ndarray) -> None:
     stated = [image.card("datamin", np.nan), image.card("datamax", np.nan)]
     if image.card("harpnum") and np.allclose(stated, [np.nanmin(by), np.nanmax(by)], rtol=1e-5):
         raise InputError(
             f"{image.name} is given as By, which points north, but its values are those of a SHARP segment as JSOC "
             "wrote it, and Bt points south. If it is Bt, name it so."
         )
-    return by
 
 
 def read_cea(images: Mapping[str, Image]) -> Magnetogram:
@@ -74,25 +69,28 @@ def read_cea(images: Mapping[str, Image]) -> Magnetogram:
             f"{main.name} is a field strength on a CEA map; angles can be read only in the CCD frame. Give the "
             "components (Br, Bt and Bp), or the images before they were remapped."
         )
-    planes = [_segments.gauss(main)]
+    fields = {name: image for name, image in images.items() if name not in ("conf_disambig", "bitmap")}
+    gauss = dict(zip(fields, each(_segments.gauss, fields.values()), strict=True))
+    if "By" in images:
+        _require_northward(images["By"], gauss["By"])
+    elif "Bt" in images:
+        gauss["By"] = np.negative(gauss["Bt"], out=gauss.pop("Bt"))
     turn: Turn = _unturned
     if _wcs.is_plain(main) and segment != "magnetogram":
         sizes = {"naxis1": main.shape[1], "naxis2": main.shape[0], "rsun_ref": main.number("rsun_ref")}
         grid = Grid.from_header(main.cards | sizes)
     else:
-        smap, turn = _north_up(main, _wcs.blank_map(main.name, main.shape, main.cards), planes[0])
+        smap, turn = _north_up(main, _wcs.blank_map(main.name, main.shape, main.cards), gauss[segment])
         grid = Grid.from_map(smap)
-    if "Bp" in images:
-        # The components point west, north and up however the pixels are ordered, so turning leaves them as they are.
-        planes = [_segments.gauss(images["Bp"]), _northward(images), *planes]
-    b = turn(planes, 3)
+    # The components point west, north and up however the pixels are ordered, so turning leaves them as they are.
+    b = turn([gauss.pop(name) for name in ("Bp", "By", segment) if name in gauss], 3)
     provenance = {}
     if segment == "magnetogram":
         from sunnf.viewing import View
 
         b[0] = View(grid, smap.observer_coordinate).radial(b[0])
         provenance["radial_field"] = "line of sight / mu"
-    errors = [_segments.gauss(images[name]) for name in ("Bp_err", "Bt_err", "Br_err") if name in images]
+    errors = [gauss.pop(name) for name in ("Bp_err", "Bt_err", "Br_err") if name in images]
     confident, elapsed = _segments.confident(images), main.card("elapsed")
     return Magnetogram(
         b << u.G,

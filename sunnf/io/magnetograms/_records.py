@@ -16,7 +16,7 @@ from sunnf._text import one_line
 from sunnf.exceptions import InputError, MissingFileError, SunnfError
 from sunnf.io import _segments, _sources
 from sunnf.io._segments import OTHER
-from sunnf.io.images import FitsImage, Image, MapImage
+from sunnf.io.images import FitsImage, Image, MapImage, inputs
 from sunnf.io.magnetograms import _keywords, _wcs
 from sunnf.io.magnetograms._cea import read_cea
 
@@ -243,7 +243,7 @@ class Record:
                 )
             else:
                 magnetogram = read_cea(images)
-            magnetogram.provenance["inputs"] = [{"name": i.name, "sha256": i.sha256()} for i in images.values()]
+            magnetogram.provenance["inputs"] = inputs(images.values())
         if main.card("synthetc"):
             magnetogram.provenance["synthetic"] = True
         return magnetogram

@@ -15,7 +15,7 @@ from sunnf._memory import out_of_memory
 from sunnf.exceptions import InputError, MissingFileError, SunnfError
 from sunnf.io import _segments, _sources
 from sunnf.io.identify import of_image
-from sunnf.io.images import FitsImage, Image, MapImage
+from sunnf.io.images import FitsImage, Image, MapImage, inputs
 from sunnf.io.synoptic._geometry import layout, require_synoptic
 from sunnf.spherical.synoptic import SynopticMap
 
@@ -132,6 +132,13 @@ def _pixels(image: Image, realization: int | None) -> np.ndarray:
     return values[realization]
 
 
+def _ordered(values: np.ndarray, *order: np.ndarray) -> np.ndarray:
+    for axis, index in enumerate(order):
+        if not np.array_equal(index, np.arange(values.shape[axis])):
+            values = values.take(index, axis)
+    return values
+
+
 def read_synoptic(source: Any, *, realization: int | None = None) -> SynopticMap:
     """
     Read a map of the whole Sun, in gauss, with latitude increasing and Carrington longitude increasing from 0.
@@ -164,10 +171,10 @@ def read_synoptic(source: Any, *, realization: int | None = None) -> SynopticMap
                     f"{images[0].name} and {image.name} differ in their pixels or their date; expected the components "
                     "of one map."
                 )
-        b = [plane[rows].take(columns, axis=1) for plane, (_, (rows, columns)) in zip(planes, layouts, strict=True)]
-        facts: dict[str, Any] = {"inputs": [{"name": image.name, "sha256": image.sha256()} for image in images]}
+        b = [_ordered(plane, *order) for plane, (_, order) in zip(planes, layouts, strict=True)]
+        facts: dict[str, Any] = {"inputs": inputs(images)}
     if len(images[0].shape) == 3:
         facts["realization"] = "mean" if realization is None else int(realization)
     if images[0].card("synthetc"):
         facts["synthetic"] = True
-    return SynopticMap(np.stack(b) << u.G, grid, provenance=facts)
+    return SynopticMap((np.stack(b) if len(b) > 1 else b[0][None]) << u.G, grid, provenance=facts)
