@@ -88,13 +88,14 @@ def _draw_lines(lines: FieldLines, bz: u.Quantity, cube: FieldCube, ax: Axes) ->
 
 
 def _draw_currents(cube: FieldCube, axes: list[Axes]) -> list[str]:
+    # This comes first, so that its potential field and the current are not in memory together.
+    draw_layer(free_energy_columns(cube), "free energy", cube.grid, axes[1], True, {})
     grid, current = cube.grid, cube.volume("current")
     # Lower down, differences invent currents in small features.
     above = cube.quality.above
     weights = (grid.weights()[2] * (grid.z >= above)).astype(current.dtype)
     column = (np.tensordot(weights, current.value, 1) * current.unit * u.Mm).to(u.kA / u.m)
     draw_layer(column, "column current", grid, axes[0], True, {})
-    draw_layer(free_energy_columns(cube), "free energy", grid, axes[1], True, {})
     y = grid.y[np.argmax((column.value**2).sum(axis=1))]
     plot_cut(cube, current, y=y, label="current", ax=axes[2])
     axes[0].axhline(y.value, color="white", ls=":", lw=0.8)

@@ -6,6 +6,7 @@ import astropy.units as u
 import matplotlib as mpl
 import numpy as np
 import pytest
+from astropy.table import QTable
 from astropy.visualization.wcsaxes import WCSAxes
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
@@ -186,3 +187,13 @@ def test_the_report_command(placed, tmp_path, capsys):
     ]:
         assert main(["report", tmp_path / source, "-o", tmp_path / target]) == 1
         assert reason in capsys.readouterr().err
+
+
+def test_a_stray_record_does_not_squash_a_series():
+    columns = dict.fromkeys(("energy", "potential_energy", "free_energy"), [1, 2, 3] * u.erg)
+    columns |= dict.fromkeys(("helicity", "theta_j", "misfit", "bz_misfit", "divergence_energy"), [1, 2, 3] * u.one)
+    bad = [{"time": "15 s"}, {"time": "90000 s"}]
+    table = QTable(columns | {"time": [0, 10, 20] * u.s, "start": ["cold", "warm", "warm"]}, meta={"bad": bad})
+    ax = visualization.plot_series(table).axes[0]
+    assert ax.get_xlim()[1] < 25
+    assert list(ax.lines[-1].get_xdata()) == [15, 15]
