@@ -1,13 +1,14 @@
 """Potential and linear force-free fields as Fourier series, on bare arrays in gauss and Mm."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy import fft
 
 from sunnf._axes import TOLERANCE
-from sunnf._layerwise import collect
 from sunnf._memory import require_memory
+from sunnf._threads import share
 from sunnf.grid import Grid
 
 
@@ -63,7 +64,8 @@ class FourierField:
     def __init__(self, bz: np.ndarray, grid: Grid, alpha: float = 0.0) -> None:
         self.grid, self.alpha, self.dtype = grid, alpha, bz.dtype
         self.shape = ny, nx = padded_shape(grid)
-        require_memory(16.0 * bz.itemsize * ny * nx, "The padded Fourier transform")
+        self._nbytes = 16.0 * bz.itemsize * ny * nx
+        require_memory(self._nbytes, "The padded Fourier transform")
         self.kx = 2 * np.pi * fft.rfftfreq(nx, grid.spacing[0])
         self.ky = 2 * np.pi * fft.fftfreq(ny, grid.spacing[1])
         spectrum = fft.rfft2(fill_missing(bz), s=self.shape, norm="forward", workers=-1)
@@ -108,8 +110,8 @@ class FourierField:
         nearest = np.rint(index).astype(int)
         return nearest % self.shape[1 - direction] if np.abs(index - nearest).max() < TOLERANCE else None
 
-    def layers(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Iterator[np.ndarray]:
-        """Yield the (3, ny, nx) field at each height in turn. The axes need not be evenly spaced."""
+    def _sampler(self, x: np.ndarray, y: np.ndarray) -> Callable[[float], np.ndarray]:
+        """Return the function that gives the (3, ny, nx) field at a height. The axes need not be evenly spaced."""
         ny, nx = self.shape
         x0, y0, z0 = (float(axis[0]) for axis in self.grid.axes)
         i, j = self._nodes(x, 0), self._nodes(y, 1)
@@ -120,19 +122,31 @@ class FourierField:
         phase = np.outer(self.kx, x - x0)
         twice = np.where(2 * np.arange(self.kx.size) % nx == 0, 1, 2)[:, None, None]
         along_x = (twice * np.stack([np.cos(phase), -np.sin(phase)], axis=1)).reshape(-1, x.size).astype(self.dtype)
-        for level in z.tolist():
+
+        def layer(level: float) -> np.ndarray:
             rows, columns, modes = self._modes(max(level - z0, 0.0))
             # Higher up few modes are left, and summing those directly costs less than a whole transform.
             direct_cost = columns * y.size * (2 * rows.size + x.size)
             if i is None or j is None or direct_cost < 150 * nx * ny:
-                yield (along_y[:, rows] @ modes).view(self.dtype) @ along_x[: 2 * columns]
-            else:
-                whole = np.zeros((3, ny, columns), modes.dtype)
-                whole[:, rows] = modes
-                lines = fft.ifft(whole, axis=1, norm="forward", overwrite_x=True, workers=-1)[:, j]
-                yield fft.irfft(lines, nx, norm="forward", workers=-1)[..., i]
+                return (along_y[:, rows] @ modes).view(self.dtype) @ along_x[: 2 * columns]
+            whole = np.zeros((3, ny, columns), modes.dtype)
+            whole[:, rows] = modes
+            lines = fft.ifft(whole, axis=1, norm="forward", overwrite_x=True)[:, j]
+            return fft.irfft(lines, nx, norm="forward")[..., i]
+
+        return layer
+
+    def layers(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield the (3, ny, nx) field at each height in turn."""
+        return map(self._sampler(x, y), z.tolist())
+
+    def for_layers(self, use: Callable[[int, np.ndarray], Any], x: np.ndarray, y: np.ndarray, z: np.ndarray) -> list:
+        """Return what ``use`` makes of the index and the field of each of the `layers`, which threads share."""
+        layer = self._sampler(x, y)
+        return share(lambda k: use(k, layer(float(z[k]))), range(z.size), x.size * y.size * z.size, self._nbytes)
 
     def sample(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
         """Return the (3, nz, ny, nx) field on the product of three axes."""
-        shape = 3, z.size, y.size, x.size
-        return collect(self.layers(x, y, z), shape, self.dtype, f"A cube of {x.size}x{y.size}x{z.size} nodes")
+        b = np.empty((3, z.size, y.size, x.size), self.dtype)
+        self.for_layers(b.swapaxes(0, 1).__setitem__, x, y, z)
+        return b

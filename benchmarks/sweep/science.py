@@ -9,7 +9,7 @@ from _harness import case
 
 USUAL = ("small", "usual", "large")
 ALL = (*USUAL, "bifrost")
-#: For jobs that share their work with one that is timed at every size.
+#: The last of these has thirteen times the usual number of nodes.
 FEWER = ("small", "usual", "bifrost")
 
 
@@ -55,22 +55,22 @@ def linear(name, alpha, sizes):
 linear("Potential", 0.0, ALL)
 linear("LinearForceFree", 0.005, ("small", "usual"))
 diagnostic("quality", _plain.quality, ALL)
-diagnostic("compare", lambda a, b, _: _plain.compare(a, b), ALL, second=True)
+diagnostic("compare", lambda a, b, _: _plain.compare(a, b), second=True)
 diagnostic("potential_field", _plain.six_face_potential)
 diagnostic("energy", with_reference(_plain.energy), ALL)
-diagnostic("relative_helicity", with_reference(_plain.helicity), ALL)
+diagnostic("relative_helicity", with_reference(_plain.helicity))
 diagnostic("free_energy_map", with_reference(lambda b, p, _: (_plain.dot(b, b) - _plain.dot(p, p)).sum(axis=0)))
-diagnostic("current_density", _plain.curl, ALL)
+diagnostic("current_density", _plain.curl)
 diagnostic("lorentz_force", lambda b, grid: _plain.cross(_plain.curl(b, grid), b))
-diagnostic("profile", lambda b, _: _plain.profile(_plain.norm(b)), ALL)
-diagnostic("angle_profiles", lambda b, _: _plain.angle_profiles(b), ALL)
+diagnostic("profile", lambda b, _: _plain.profile(_plain.norm(b)))
+diagnostic("angle_profiles", lambda b, _: _plain.angle_profiles(b))
 diagnostic("angle_between", lambda a, b, _: _plain.angle(a, b), second=True)
 diagnostic("shear", with_reference(lambda b, potential, _: _plain.angle(b, potential)))
 diagnostic("decay_index", lambda b, grid: _plain.decay_index(b[2, 0], grid))
 diagnostic("critical_height")
-diagnostic("null_points", sizes=ALL)
-diagnostic("sharp_keywords", sizes=ALL)
-diagnostic("squashing_factor", sizes=ALL)
+diagnostic("null_points")
+diagnostic("sharp_keywords")
+diagnostic("squashing_factor")
 for name in ("twist", "line_length", "connectivity"):
     diagnostic(name, sizes=("small", "usual"))
 
@@ -82,7 +82,7 @@ def _seeds(cube, count):
 
 
 def tracing(count):
-    @case(f"trace, {count} lines", ALL)
+    @case(f"trace, {count} lines", FEWER)
     def prepare(inputs):
         import importlib.util
 
@@ -110,13 +110,13 @@ tracing(40)
 tracing(20000)
 
 
-@case("flux_seeds", ALL)
+@case("flux_seeds", FEWER)
 def flux_seeds(inputs):
     cube = inputs.cube
     return lambda: _seeds(cube, 20000)
 
 
-@case("FieldLines.sample", ALL)
+@case("FieldLines.sample", FEWER)
 def sample(inputs):
     import numpy as np
     from scipy.ndimage import map_coordinates

@@ -13,6 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from sunnf._memory import require_memory
+from sunnf._threads import share
 from sunnf.cube import FieldCube
 from sunnf.diagnostics.checks import require_cube
 from sunnf.exceptions import InputError
@@ -20,8 +21,8 @@ from sunnf.grid import Grid
 
 Weights = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-#: The fewest and the most planes that are summed at a time.
-_THINNEST, _THICKEST = 4, 64
+#: The fewest planes that are summed at a time.
+_THINNEST = 4
 #: From this many modes on, it pays to sum the even and the odd ones apart.
 _FOLDED = 32
 #: The e-foldings after which a mode is dropped, by the bytes in a float.
@@ -156,7 +157,7 @@ def require_volume(cube: FieldCube, purpose: str) -> None:
     require_cube(cube, purpose)
     if cube.grid.shape[0] < 2:
         raise InputError(f"{purpose} needs a volume, but the cube has one layer; expected at least two.")
-    require_memory(1.3 * cube.b.nbytes + 200.0 * max(cube.grid.shape) ** 2, purpose)
+    require_memory(1.5 * cube.b.nbytes + 200.0 * max(cube.grid.shape) ** 2, purpose)
     for layer, height in zip(cube.b.value.swapaxes(0, 1), cube.grid.axes[2], strict=True):
         if not np.isfinite(layer).all():
             raise InputError(
@@ -168,14 +169,14 @@ def require_volume(cube: FieldCube, purpose: str) -> None:
 def _blocks(n: int) -> Iterator[slice]:
     """Cut n planes into runs that thicken away from both ends, since ever fewer modes reach them."""
     edges = [0]
-    while (edge := edges[-1] + min(max(edges[-1], _THINNEST), _THICKEST)) < n / 2 - 1:
+    while (edge := edges[-1] + max(min(edges[-1], n // 8), _THINNEST)) < n / 2 - 1:
         edges.append(edge)
     edges += [n // 2, *(n - edge for edge in edges[::-1])]
     return (slice(*pair) for pair in pairwise(edges))
 
 
-def _series(b: np.ndarray, grid: Grid, modes: list[Modes], normal: int) -> Iterator[tuple[tuple, np.ndarray]]:
-    """Yield the field that matches ``b`` on the two faces across direction ``normal``, as indices and their values."""
+def _add_series(result: np.ndarray, b: np.ndarray, grid: Grid, modes: list[Modes], normal: int, first: bool) -> None:
+    """Add the field that matches ``b`` on the two faces across direction ``normal``. The ``first`` one is copied in."""
     slow, fast = (direction for direction in (2, 1, 0) if direction != normal)
     rows, columns = modes[slow], modes[fast]
     planes = np.moveaxis(b[normal], 2 - normal, 0)
@@ -196,7 +197,8 @@ def _series(b: np.ndarray, grid: Grid, modes: list[Modes], normal: int) -> Itera
     across, gain = fade(k, length), -1 / np.expm1(-2 * k * length)
     rising, falling = gain * (high - across * low), gain * (low - across * high)
     rising[0, 0] = falling[0, 0] = 0
-    for part in _blocks(axis.size):
+
+    def add(part: slice) -> None:
         gaps = from_high[part].min(), from_low[part].min()
         m, n = (np.count_nonzero(side.k * min(gaps) < decay) for side in (rows, columns))
         through, potential = np.zeros((2, part.stop - part.start, m, n), b.dtype)
@@ -214,11 +216,16 @@ def _series(b: np.ndarray, grid: Grid, modes: list[Modes], normal: int) -> Itera
             lines = columns.sum(right, coefficients.reshape(-1, n).T).reshape(-1, len(coefficients), m)
             # The last sum gives its values in the order in which the result holds them.
             if normal == 2:
-                yield (direction, part), rows.sum(left, lines.transpose(1, 2, 0))
-            elif normal == 1:
-                yield (direction, slice(None), part), rows.sum(left, lines.swapaxes(0, 1).reshape(-1, m).T)
+                lines = lines.transpose(1, 2, 0)
             else:
-                yield (direction, ..., part), rows.sum(left, lines.reshape(-1, m).T)
+                lines = (lines.swapaxes(0, 1) if normal == 1 else lines).reshape(-1, m).T
+            target = result[direction, *[slice(None)] * (2 - normal), part]
+            if first:
+                target[...] = rows.sum(left, lines).reshape(target.shape)
+            else:
+                target += rows.sum(left, lines).reshape(target.shape)
+
+    share(add, _blocks(axis.size), b[0].size)
 
 
 def solve(b: np.ndarray, grid: Grid, modes: list[Modes], z_weights: np.ndarray) -> np.ndarray:
@@ -230,14 +237,9 @@ def solve(b: np.ndarray, grid: Grid, modes: list[Modes], z_weights: np.ndarray) 
     """
     result = np.empty_like(b)
     closed = [direction for direction, along in enumerate(modes) if along.closed]
+    # Across x the runs in memory are short, and adding to them is slow, so that series comes first.
     for direction in closed:
-        for index, values in _series(b, grid, modes, direction):
-            target = result[index]
-            # The first series is copied: across x the runs in memory are short, and adding to them is slow.
-            if direction == closed[0]:
-                target[...] = values.reshape(target.shape)
-            else:
-                target += values.reshape(target.shape)
+        _add_series(result, b, grid, modes, direction, direction == closed[0])
     for direction in {0, 1}.difference(closed):
         by_height = b[direction] @ modes[0].analysis[0] @ modes[1].analysis[0]
         result[direction] += float(np.average(by_height, weights=z_weights))

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from sunnf._memory import out_of_memory
+from sunnf._threads import borrow_blas
 from sunnf.cube import FieldCube
 from sunnf.exceptions import InputTypeError
 from sunnf.spherical.shell import FieldShell
@@ -25,5 +26,5 @@ def require_cube(cube: object, purpose: str) -> None:
 @contextmanager
 def diagnostic(what: str) -> Iterator[None]:
     """Decorate work on a field. Infinite values spread as quietly as NaN, and a failed allocation is explained."""
-    with out_of_memory(what, "Crop or rebin the field."), np.errstate(invalid="ignore"):
+    with out_of_memory(what, "Crop or rebin the field."), np.errstate(invalid="ignore"), borrow_blas():
         yield

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import astropy.units as u
 import numpy as np
 
+from sunnf._threads import share
 from sunnf.cube import FieldCube
 from sunnf.derived import dot
 from sunnf.diagnostics._layers import map_of
@@ -119,15 +120,20 @@ def _nonsolenoidal(b: np.ndarray, grid: Grid, modes: list[Modes]) -> float:
     """Return the integral of abs(grad psi)^2, where psi has the Laplacian div b and no flux out. Overwrites b."""
     x, y, z = modes
     spectrum = b[0].reshape(len(z.k), -1)
-    for k, row in enumerate(spectrum):
-        row[:] = x.transform(y.transform(divergence(b, grid, k)).T).ravel()
-    across, total, width = (x.k[:, None] ** 2 + y.k**2).ravel(), 0.0, 1024
-    for start in range(0, across.size, width):
+    across, width = (x.k[:, None] ** 2 + y.k**2).ravel(), 1024
+
+    def transform_layer(k: int) -> None:
+        spectrum[k] = x.transform(y.transform(divergence(b, grid, k)).T).ravel()
+
+    def sum_columns(start: int) -> float:
         square = z.k[:, None] ** 2 + across[start : start + width]
         if start == 0:
             square[0, 0] = np.inf
         coefficients = z.transform(spectrum[:, start : start + width])
-        total += float(np.vecdot(coefficients / square, coefficients).sum(dtype=float))
+        return float(np.vecdot(coefficients / square, coefficients).sum(dtype=float))
+
+    share(transform_layer, range(len(spectrum)), spectrum.size)
+    total = sum(share(sum_columns, range(0, across.size, width), spectrum.size))
     return total * np.prod([w.sum() for w in grid.weights()])
 
 

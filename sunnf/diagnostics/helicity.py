@@ -6,6 +6,7 @@ from collections.abc import Callable
 import astropy.units as u
 import numpy as np
 
+from sunnf._threads import share
 from sunnf.cube import FieldCube
 from sunnf.diagnostics._neumann import Modes, box_modes, box_weights, integrals_to_top, require_volume, solve
 from sunnf.diagnostics.checks import diagnostic
@@ -95,9 +96,11 @@ def relative_helicity(cube: FieldCube) -> u.Quantity:
     wx, wy, wz = box_weights(grid)
     reference = solve(b, grid, modes, wz)
     top, integrate = 2 * _surface_potential(b[2, -1], grid, modes), _integrator(grid.axes[2], b.dtype)
-    (nz, ny, nx), wx, total = grid.shape, wx.astype(b.dtype), 0.0
+    (nz, ny, nx), wx = grid.shape, wx.astype(b.dtype)
     count = 1 + (1 << 16) // (nz * nx)
-    for rows in (slice(j, j + count) for j in range(0, ny, count)):
+
+    def sum_rows(start: int) -> float:
+        rows, total = slice(start, start + count), 0.0
         # Ax comes from By, and Ay from -Bx.
         for i, sign in ((0, 1), (1, -1)):
             both = b[1 - i, :, rows] + reference[1 - i, :, rows]
@@ -105,4 +108,7 @@ def relative_helicity(cube: FieldCube) -> u.Quantity:
             np.subtract(sign * top[i, rows], a, out=a)
             a *= np.subtract(b[i, :, rows], reference[i, :, rows], out=both)
             total += sign * (wz @ np.vecdot(a, wx) @ wy[rows])
+        return total
+
+    total = sum(share(sum_rows, range(0, ny, count), b[0].size))
     return (total * u.G**2 * u.Mm**4).to(u.Mx**2)

@@ -50,13 +50,17 @@ def _force_sums(
 
 def _energy_ratio(cube: FieldCube) -> float:
     """Return the energy over that of the Fourier potential field of the bottom, on the nodes that have a field."""
-    grid, b, sums = cube.grid, cube.b.value, []
-    for ours, theirs in zip(b.swapaxes(0, 1), FourierField(b[2, 0], grid).layers(*grid.axes), strict=True):
+    grid, b = cube.grid, cube.b.value
+
+    def squares(k: int, theirs: np.ndarray) -> tuple[float, float]:
+        ours = b[:, k]
         if not np.isfinite(square := total(ours, ours)):
             known = np.isfinite(ours).all(axis=0)
             ours, theirs = np.where(known, ours, 0), np.where(known, theirs, 0)
             square = total(ours, ours)
-        sums.append([square, total(theirs, theirs)])
+        return square, total(theirs, theirs)
+
+    sums = FourierField(b[2, 0], grid).for_layers(squares, *grid.axes)
     return _ratio(*grid.thicknesses() @ sums)
 
 

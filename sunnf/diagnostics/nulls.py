@@ -7,11 +7,12 @@ import numpy as np
 from astropy.table import QTable
 from scipy.spatial import KDTree
 
+from sunnf._threads import in_threads
 from sunnf.cube import FieldCube
 from sunnf.diagnostics.checks import diagnostic
 from sunnf.fieldlines._box import confine, periods, wrap
 from sunnf.fieldlines._mesh import Mesh, box_mesh, sample
-from sunnf.fieldlines._threads import in_threads
+from sunnf.fieldlines._threads import thread_count
 from sunnf.fieldlines.tracing import as_cube
 from sunnf.grid import Grid
 
@@ -118,7 +119,7 @@ def null_points(cube: FieldCube) -> QTable:
     """
     cube = as_cube(cube)
     mesh = box_mesh(cube.b.value, cube.grid, cubic=True)
-    roots = in_threads(lambda cells: _roots(mesh, cube.grid, cells), _suspects(cube))
+    roots = in_threads(lambda cells: _roots(mesh, cube.grid, cells), _suspects(cube), thread_count())
     points = _distinct(np.concatenate([np.empty((0, 3)), *roots]), cube.grid)
     gradient = sample(mesh, points)[1]
     values, vectors = np.linalg.eig(gradient)

@@ -8,6 +8,7 @@ import numpy as np
 
 from sunnf import _units
 from sunnf._memory import out_of_memory, require_memory
+from sunnf._threads import borrow_blas
 from sunnf.exceptions import InputError, InputTypeError, ValidityWarning
 from sunnf.spherical.grid import RADIUS_TOLERANCE, ShellGrid
 from sunnf.spherical.harmonics import HarmonicField, add_unresolved
@@ -108,7 +109,7 @@ def extrapolate(
 ) -> FieldShell:
     """Return the current-free field that has the map's Br, less any monopole, and is radial at the outer radius."""
     grid, outer = result_grid(synoptic, outer_radius, grid, height)
-    with out_of_memory("The shell", "Rebin the map."):
+    with out_of_memory("The shell", "Rebin the map."), borrow_blas():
         field = potential_above(synoptic, outer)
         b = sample_potential(field, synoptic, grid)
     facts = {

@@ -236,5 +236,5 @@ def _sample(mesh: Mesh, points: np.ndarray, places: np.ndarray, out: np.ndarray)
 def sample(mesh: Mesh, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the (n, 3) field at (n, 3) points and, if cubic, the (n, 3, 3) derivatives of component i along axis j."""
     out = np.empty((4 if mesh.cubic else 1, 3, len(points)))
-    _sample(mesh, np.require(points, np.float64, "CW"), np.empty(1, PLACE), out)
+    _sample(mesh, np.require(points, np.float64, ["C", "W"]), np.empty(1, PLACE), out)
     return out[0].T, out[1:].T

@@ -1,10 +1,6 @@
-"""Threads for kernels that release the GIL. numba's own pool is left alone, since it can clash with torch's."""
+"""How the kernels' work is cut up. numba's own pool is left alone, since it can clash with torch's."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
-from typing import Any
+from collections.abc import Iterator
 
 import numba
 
@@ -17,27 +13,6 @@ def thread_count() -> int:
         # The pool has not started, so set_num_threads was never called, and asking would start it.
         return int(numba.config.NUMBA_NUM_THREADS)
     return int(numba.get_num_threads())
-
-
-def in_threads(
-    work: Callable[[Any], Any], items: Iterable[Any], cancel: Callable[[], None] = lambda: None
-) -> Iterator[Any]:
-    """Yield ``work(item)`` for each item, in order. An error or an interrupt calls ``cancel``, and drops the rest."""
-    threads = thread_count()
-    pool, pending = ThreadPoolExecutor(threads), deque[Future]()
-    try:
-        for item in items:
-            # In a copy of this context, numpy's error state holds in the thread too.
-            pending.append(pool.submit(copy_context().run, work, item))
-            if len(pending) > 8 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    except BaseException:
-        cancel()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def batches(count: int, size: int) -> Iterator[slice]:

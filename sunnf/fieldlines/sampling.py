@@ -7,12 +7,13 @@ import numpy as np
 
 from sunnf import derived
 from sunnf._memory import out_of_memory, require_memory
+from sunnf._threads import in_threads
 from sunnf.cube import FieldCube
 from sunnf.exceptions import InputTypeError
 from sunnf.fieldlines._box import confine
 from sunnf.fieldlines._mesh import Mesh, box_mesh, sample
 from sunnf.fieldlines._shell import confine_to_shell, shell_mesh
-from sunnf.fieldlines._threads import batches, in_threads
+from sunnf.fieldlines._threads import batches, thread_count
 from sunnf.fieldlines.seeds import moved
 from sunnf.grid import Grid
 from sunnf.spherical.grid import ShellGrid
@@ -35,7 +36,7 @@ def _at_points(compute: Callable[[np.ndarray], np.ndarray], xyz: np.ndarray, rul
         values[batch] = compute(xyz[batch])
 
     with np.errstate(invalid="ignore"):
-        list(in_threads(work, batches(len(xyz), 1 << 14)))
+        list(in_threads(work, batches(len(xyz), 1 << 14), thread_count()))
     return values << rule.unit
 
 

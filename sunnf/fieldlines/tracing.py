@@ -14,13 +14,14 @@ import numpy as np
 from sunnf import _units
 from sunnf._memory import available_memory, out_of_memory, require_memory
 from sunnf._progress import progress_bar
+from sunnf._threads import in_threads
 from sunnf.cube import FieldCube
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.fieldlines._box import confine, extent
 from sunnf.fieldlines._kernel import Rules, integrate, unravel
 from sunnf.fieldlines._mesh import Mesh, box_mesh
 from sunnf.fieldlines._shell import confine_to_shell, shell_mesh
-from sunnf.fieldlines._threads import batches, in_threads
+from sunnf.fieldlines._threads import batches, thread_count
 from sunnf.fieldlines.lines import FieldLines
 from sunnf.fieldlines.seeds import box_points
 from sunnf.fieldlines.status import Status
@@ -76,6 +77,8 @@ class Tracer:
         b, cubic = field.b.value, interpolation == "cubic"
         self._shape: tuple[int, int, int] = field.grid.shape
         self.mesh: Mesh
+        self._pixel: float
+        self._surface: float
         self.confine: Callable[[np.ndarray], np.ndarray]
         if isinstance(field, FieldShell):
             self.mesh, self.confine = shell_mesh(b, field.grid, cubic), partial(confine_to_shell, grid=field.grid)
@@ -89,13 +92,15 @@ class Tracer:
         attempts = min(1000 + 10 * length * (self._shape[::-1] / sides).max() / step, 1e18)
         # Displacements follow the field's gradient, which is rougher than the field.
         change = (0.1 if deform else 0.5) * min(float(step), 1.0)
-        self.rules = Rules(float(step), change, float(length), int(attempts), deform, np.array([np.inf]))
+        self.rules: Rules = Rules(float(step), change, float(length), int(attempts), deform, np.array([np.inf]))
 
     def _share(self, work: Callable[[slice], Any], count: int) -> Iterator[tuple[slice, Any]]:
         """Yield each batch of ``count`` seeds with its result. An interrupt ends the kernels that are running."""
         with progress_bar(count, "Tracing", unit="line", delay=2, leave=False) as bar:
             cancel = partial(self.rules.allowance.fill, -1)
-            for batch, result in in_threads(lambda batch: (batch, work(batch)), batches(count, _BATCH), cancel):
+            for batch, result in in_threads(
+                lambda batch: (batch, work(batch)), batches(count, _BATCH), thread_count(), cancel
+            ):
                 yield batch, result
                 bar.update(batch.stop - batch.start)
 
@@ -143,7 +148,7 @@ class Tracer:
         offsets = np.concatenate([[0], np.cumsum(counts.sum(axis=1) + inside)])
         points, rows = np.empty((offsets[-1], 3)), offsets[:-1] + counts[:, 0]
         points[rows[inside]] = starts[inside]
-        list(in_threads(lambda entry: unravel(entry[1], np.repeat(rows[entry[0]], 2), points), logs))
+        list(in_threads(lambda entry: unravel(entry[1], np.repeat(rows[entry[0]], 2), points), logs, thread_count()))
         return {"points": points, "offsets": offsets, "status": status, "length": length, "apex": apex}
 
 

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import sunnf
 from sunnf import diagnostics, fieldlines
@@ -178,6 +179,20 @@ def test_under_three_times_the_memory_of_the_cube(name, large):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert large.b.nbytes + peak < 3 * large.b.nbytes
+
+
+def test_threads_change_no_figure_and_are_given_back(large, monkeypatch):
+    monkeypatch.setattr("sunnf._threads._NODES", 1000)
+    results = []
+    for threads in (1, 3):
+        with threadpool_limits(threads, "blas"):
+            before = threadpool_info()
+            results.append((diagnostics.quality(large).rows(), *vars(diagnostics.energy(large)).values()))
+            results[-1] += (diagnostics.relative_helicity(large), diagnostics.decay_index(large)[5, 6, 7])
+            with pytest.raises(InputError):
+                diagnostics.energy(DOUBTFUL["a NaN"])
+            assert threadpool_info()[: len(before)] == before
+    assert results[0] == results[1]
 
 
 def test_work_that_cannot_fit_is_refused_and_a_cube_is_scored_all_the_same(large, monkeypatch):

@@ -16,7 +16,7 @@ from scipy.interpolate import RegularGridInterpolator
 
 import sunnf
 from sunnf.exceptions import TooLargeError
-from sunnf.fieldlines import Status, _threads, flux_seeds
+from sunnf.fieldlines import Status, _threads, flux_seeds, tracing
 from sunnf.synthetic import Dipole, GoldHoyle, LowLou
 
 SEEDS = np.random.default_rng(0).uniform([-0.8, -0.8, 0.1], [0.8, 0.8, 0.8], (12, 3))
@@ -244,7 +244,8 @@ def test_a_neural_field_is_traced_in_its_own_box():
 def test_order_and_threads_do_not_matter(low_lou, monkeypatch):
     seeds, runs = flux_seeds(low_lou, 2500), []
     for threads, order in ((1, slice(None)), (3, slice(None, None, -1))):
-        monkeypatch.setattr(_threads, "thread_count", lambda threads=threads: threads)
+        for module in (_threads, tracing):
+            monkeypatch.setattr(module, "thread_count", lambda threads=threads: threads)
         runs.append(sunnf.trace(low_lou, seeds[order])[order])
     assert_array_equal(runs[0].points, runs[1].points)
     assert_array_equal(runs[0].offsets, runs[1].offsets)
