@@ -192,8 +192,11 @@ class Unit:
         text = "".join(cards.values()) + "END"
         return text.ljust(padded(len(text))).encode()
 
-    def _require_small_tiles(self, file: Any) -> None:
-        """Raise an error if a gzipped tile holds far more than its pixels. astropy would unpack all of it."""
+    def _require_sound_tiles(self, file: Any) -> None:
+        """Raise an error if a tile's pixels have no possible size, or it unpacks to far more than they take."""
+        for i in range(1, 5):
+            if str(self.header.get(f"zname{i}")).upper() == "BYTEPIX" and self.header[f"zval{i}"] not in (1, 2, 4, 8):
+                raise damaged(self.name, f"BYTEPIX is {self.header[f'zval{i}']!r}")
         fields = range(1, self._count("tfields", 999) + 1)
         formats = {self.header.get(f"ttype{i}"): self.header.get(f"tform{i}") for i in fields}
         column = "COMPRESSED_DATA" if "GZIP" in str(self.header.get("zcmptype")) else "GZIP_COMPRESSED_DATA"
@@ -229,7 +232,7 @@ class Unit:
         if not (self.tiled or self.table):
             return self._fill(file, 0, np.empty(self.shape, self.dtype))
         with _decoding(self.name):
-            self._require_small_tiles(file)
+            self._require_sound_tiles(file)
             data = self._fill(file, 0, np.empty(self.size, np.uint8))
             content = b"".join([_EMPTY_PRIMARY, self._essentials(), data.data, bytes(-self.size % BLOCK)])
             with self._opened(io.BytesIO(content), 1) as hdu:
@@ -244,7 +247,7 @@ class Unit:
         with _decoding(self.name):
             depth = min(self.header.get("ztile3", 1), self.shape[0])
             require_memory(16.0 * depth * math.prod(self.shape[1:]), f"Unpacking {self.name}", "Unpack it first.")
-            self._require_small_tiles(file)
+            self._require_sound_tiles(file)
             file.seek(0)
             with self._opened(file, 1) as hdu:
                 tiles = lru_cache(maxsize=1)(lambda i: hdu.section[i * depth : (i + 1) * depth])

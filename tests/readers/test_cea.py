@@ -354,7 +354,7 @@ def test_files_that_claim_too_much(sharp, refused_at_once):
         "5/Br.fits": (claiming(rice, ZNAXIS1=9000, ZNAXIS2=9000), "memory"),
         "6/Br.fits": (claiming(rice, TFIELDS=10**8), "limit"),
         "7/Br.fits": (claiming(rice, ZVAL1=0), "damaged"),
-        "8/Br.fits": (claiming(rice, ZTILE1=10**9, ZVAL2=10**9), "damaged"),
+        "8/Br.fits": (claiming(rice, ZTILE1=10**9, ZVAL2=10**9), "BYTEPIX"),
         "9/Br.fits": (tile + bytes(2880), "unpacks to more"),
         "10/Br.fits.gz": (zeros, "not a FITS"),
     }
