@@ -178,6 +178,18 @@ def test_bad_input_is_refused_before_the_fit(truth, monkeypatch, change, options
         sunnf.NF2().extrapolate(change(truth.bottom) if change else truth.bottom, **{"height": 20 * u.Mm} | options)
 
 
+@pytest.mark.parametrize("effort", [0.1, 0.7, 1, 4])
+def test_the_points_seen_follow_the_effort_and_given_steps_are_kept(effort):
+    def points(recipe):
+        return recipe.schedule.steps * sum(recipe.batch)
+
+    solver = sunnf.NF2(device="cpu")
+    assert points(solver.replace(effort=effort).recipe(20_000)) / points(solver.recipe(20_000)) == pytest.approx(
+        effort, 0.01
+    )
+    assert solver.replace(steps=9000, effort=effort).recipe(20_000).schedule.steps == round(9000 * effort)
+
+
 @pytest.mark.parametrize(
     "options", [{"effort": 0}, {"fidelity": np.nan}, {"steps": 2.5}, {"preset": "x"}, {"device": "tpu"}, {"seed": -1}]
 )

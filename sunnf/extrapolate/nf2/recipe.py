@@ -1,11 +1,13 @@
 """The sizes and weights of a fit. All are pure numbers: the scales come from the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sunnf.exceptions import InputError
 from sunnf.nn.fitting import Schedule
 
 PRESETS = ("default", "siren-8x256")
+#: Merging leaves at least this many steps, and joins at most this many into one. Beyond either, exact fields suffer.
+_LONG, _MOST_MERGED = 4000, 2.5
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,18 @@ class Recipe:
     batch: tuple[int, int, int]
     #: Whether the network is a plain SIREN that stands for the whole field, with no background and no envelope.
     plain: bool = False
+
+    def merged(self) -> "Recipe":
+        """
+        Return a long fit as fewer steps on more points each, at a higher rate, which gives as good a result.
+
+        On a CPU, half the time of a step goes to the optimiser and to Python, whatever the batch.
+        """
+        steps = max(min(self.schedule.steps, _LONG), round(self.schedule.steps / _MOST_MERGED))
+        factor = self.schedule.steps / steps
+        boundary, faces, volume = (round(factor * count) for count in self.batch)
+        schedule = replace(self.schedule, steps=steps, rate=self.schedule.rate * factor**0.5)
+        return replace(self, schedule=schedule, batch=(boundary, faces, volume))
 
 
 def choose_recipe(preset: str, pixels: int, *, cuda: bool) -> Recipe:

@@ -109,7 +109,7 @@ class NF2:
     seed : int
         The same seed on the same machine and threads gives the same result.
     effort : float
-        Trades time for quality: a factor on the number of steps. 0.1 gives a quick look.
+        Trades time for quality: a factor on the number of points that the fit sees. 0.1 gives a quick look.
     fidelity : float
         Trades force-freeness for the match to the magnetogram. Above 1 follows the magnetogram more closely.
     parameterization : {"direct", "vector_potential"}
@@ -118,7 +118,7 @@ class NF2:
     preset : {"default", "siren-8x256"}, optional
         "siren-8x256" is the original NF2's network: a plain SIREN of 8 layers of 256, fitted with Adam. It needs a GPU.
     steps : int, optional
-        The number of steps before ``effort``. By default it grows slowly with the number of pixels.
+        The number of steps before ``effort``. By default the work grows slowly with the number of pixels.
     device : str
         "auto" takes CUDA when there is one.
     checkpoint : path-like, optional
@@ -175,7 +175,8 @@ class NF2:
             floor=schedule.floor / self.fidelity,
             ceiling=schedule.ceiling / self.fidelity,
         )
-        return replace(recipe, schedule=schedule.warm() if warm else schedule)
+        recipe = replace(recipe, schedule=schedule.warm() if warm else schedule)
+        return recipe.merged() if self.steps is None and self.device.type == "cpu" and not recipe.plain else recipe
 
     def settings(self) -> dict[str, Any]:
         """Return the arguments that decide a result, as plain values."""
