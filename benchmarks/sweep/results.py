@@ -6,8 +6,6 @@ from pathlib import Path
 
 from _harness import case, command
 
-ALL = ("small", "usual", "large", "bifrost")
-
 
 def synced(write, name):
     def call():
@@ -18,7 +16,7 @@ def synced(write, name):
     return call
 
 
-@case("FieldCube.save", ALL)
+@case("FieldCube.save")
 def save(inputs):
     import sunnf
 
@@ -32,7 +30,7 @@ def save(inputs):
     return lambda: cube.save("a.asdf"), synced(plain, "a.asdf")
 
 
-@case("load", ALL)
+@case("load")
 def load(inputs):
     import asdf
 
@@ -142,7 +140,7 @@ def help_(inputs):
     return ["--help"]
 
 
-@command("info", ALL)
+@command("info")
 def info(inputs):
     return ["info", inputs.cube_path]
 
@@ -152,7 +150,7 @@ def export(inputs):
     return ["export", inputs.cube_path, "-o", "a.vtr"]
 
 
-@command("report", ALL)
+@command("report", ("small", "usual", "bifrost"))
 def report(inputs):
     return ["report", inputs.cube_path, "-o", "a.png"]
 
