@@ -14,7 +14,7 @@ _CUBE, _FIGURE = Path("sunnf-demo.asdf"), Path("sunnf-demo.png")
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the arguments."""
     parser.add_argument("--overwrite", action="store_true", help="replace the files of an earlier demo")
-    parser.add_argument("--effort", type=float, default=0.4, help="a factor on the number of steps (default: 0.4)")
+    parser.add_argument("--effort", type=float, default=0.4, help="a factor on the work of the fit (default: 0.4)")
     _arguments.add_device(parser)
 
 

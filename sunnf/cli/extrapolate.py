@@ -21,7 +21,7 @@ def add_nf2_options(parser: argparse.ArgumentParser, *, sides: str) -> None:
     nf2.add_argument("--sides", help=sides)
     nf2.add_argument("--preset", help="a named network and schedule")
     nf2.add_argument("--steps", type=_arguments.count, help="the number of steps of the fit")
-    nf2.add_argument("--effort", type=float, help="a factor on the number of steps (default: 1)")
+    nf2.add_argument("--effort", type=float, help="a factor on the work of the fit (default: 1)")
     nf2.add_argument("--fidelity", type=float, help="the magnetogram's weight against the physics (default: 1)")
 
 
