@@ -215,15 +215,14 @@ def _add_series(result: np.ndarray, b: np.ndarray, grid: Grid, modes: list[Modes
         ):
             lines = columns.sum(right, coefficients.reshape(-1, n).T).reshape(-1, len(coefficients), m)
             # The last sum gives its values in the order in which the result holds them.
-            if normal == 2:
-                lines = lines.transpose(1, 2, 0)
-            else:
-                lines = (lines.swapaxes(0, 1) if normal == 1 else lines).reshape(-1, m).T
-            target = result[direction, *[slice(None)] * (2 - normal), part]
+            ordered: np.ndarray = lines.transpose(1, 2, 0)
+            if normal < 2:
+                ordered = (lines.swapaxes(0, 1) if normal == 1 else lines).reshape(-1, m).T
+            target = result[direction].swapaxes(0, 2 - normal)[part].swapaxes(0, 2 - normal)
             if first:
-                target[...] = rows.sum(left, lines).reshape(target.shape)
+                target[...] = rows.sum(left, ordered).reshape(target.shape)
             else:
-                target += rows.sum(left, lines).reshape(target.shape)
+                target += rows.sum(left, ordered).reshape(target.shape)
 
     share(add, _blocks(axis.size), b[0].size)
 

@@ -54,6 +54,11 @@ def test_a_neural_field_is_to_be_sampled(name):
         getattr(diagnostics, name)(sunnf.load(FIELD))
 
 
+def test_a_neural_field_serves_as_a_reference():
+    field = sunnf.load(FIELD)
+    assert diagnostics.compare(field.sample(), field).e_m < 1e-5
+
+
 def test_commands_sample_a_saved_neural_field(tmp_path):
     assert main(["export", str(FIELD), "-o", str(tmp_path / "field.npz")]) == 0
     with np.load(tmp_path / "field.npz") as saved:
