@@ -8,6 +8,7 @@ from scipy.interpolate import BSpline, NdBSpline, make_interp_spline
 from scipy.sparse import csr_array
 
 from sunnf._memory import require_memory
+from sunnf._threads import borrow_blas
 from sunnf.fourier import FourierField, fill_missing, padded_shape
 from sunnf.grid import Grid
 
@@ -35,6 +36,7 @@ class Background:
         The pixels of ``bz``, and the heights of the spline's nodes, from the source upward.
     """
 
+    @borrow_blas()
     def __init__(self, bz: np.ndarray, grid: Grid) -> None:
         self.bz, self.grid = bz, grid
         need = 30.0 * np.prod(grid.shape, dtype=float) + 64.0 * np.prod(padded_shape(grid), dtype=float)

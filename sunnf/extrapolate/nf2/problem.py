@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy.interpolate import RegularGridInterpolator
 
+from sunnf._threads import borrow_blas
 from sunnf.cube import FieldCube
 from sunnf.derived import norm
 from sunnf.exceptions import InputError
@@ -48,6 +49,7 @@ def trust(magnetogram: Magnetogram) -> np.ndarray:
     return weights
 
 
+@borrow_blas()
 def _scale_height(bz: np.ndarray, pixels: Grid) -> float:
     """Return the height at which the RMS of the potential field, less its mean, has fallen to a quarter."""
     x, y, z = pixels.axes
