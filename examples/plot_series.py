@@ -35,7 +35,8 @@ print(series)
 
 # %%
 # Circles mark frames that were fitted from scratch, and diamonds the check. A change that is smaller than the distance
-# from a diamond to the curve is no trend.
+# from a diamond to the curve is no trend. Warm frames tend to lie below cold ones in free energy, so trust the
+# circles and diamonds for the size of a change.
 
 sunnf.visualization.plot_series(series)
 plt.show()

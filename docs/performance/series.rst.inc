@@ -8,13 +8,13 @@ frame, from reading to saving, in one run with one seed.
 =====================  ==============================  ==============================
 Warm / cold            00:12 TAI                       00:24 TAI
 =====================  ==============================  ==============================
-Time                   7.2 s / 37.8 s = 0.19           6.7 s / 39.1 s = 0.17
+Time                   6.1 s / 31.7 s = 0.19           5.1 s / 34.4 s = 0.15
 Energy                 0.995                           0.994
-Free energy            0.96                            0.93
+Free energy            0.93                            0.92
 Helicity               0.98                            0.97
-:math:`\theta_J`       4.31 / 4.27 degrees             4.38 / 4.24 degrees
-Boundary misfit        0.229 / 0.226                   0.234 / 0.230
-Bz misfit              0.061 / 0.062                   0.062 / 0.065
+:math:`\theta_J`       4.32 / 4.21 degrees             4.42 / 4.29 degrees
+Boundary misfit        0.229 / 0.226                   0.233 / 0.230
+Bz misfit              0.062 / 0.063                   0.063 / 0.067
 =====================  ==============================  ==============================
 
 No longer real series has been measured, so it is not known how often the Sun's evolution calls for a new cold frame.

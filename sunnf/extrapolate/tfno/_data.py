@@ -15,7 +15,7 @@ import numpy as np
 import torch
 import xxhash
 
-from sunnf._files import make_folder, reserve
+from sunnf._files import make_folder, reserve, scratch_folder
 from sunnf._progress import progress_bar
 from sunnf.exceptions import InputError, StorageError
 from sunnf.extrapolate.tfno.model import PARTS, rms_strength
@@ -139,7 +139,7 @@ def open_cache(
     """
     with ExitStack() as stack:
         if checkpoint is None:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sunnf-")))
+            folder = Path(stack.enter_context(scratch_folder(Path(tempfile.gettempdir()))))
             yield Cache(folder, snapshots, shape, replace(ranks, local_rank=0, local_size=1))
             return
         if ranks.rank == 0:
