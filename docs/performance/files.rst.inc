@@ -1,9 +1,9 @@
 Reading and writing files
 -------------------------
 
-Saving is bound by ASDF's MD5 checksums, which let a reader without sunnf detect damage; the write runs meanwhile. A
-cube's quality figures are computed when it is first saved. Neither saving nor loading starts asdf's plug-ins. Export to
-FITS and NPZ is bound by the disk, and by the CRC of the zip format.
+Saving is asdf's own work, bound by its MD5 checksums, and then waits for the disk. The first save in a process also
+starts asdf's plug-ins, which loading does without, and a cube's quality figures are computed when it is first saved.
+Export to FITS and NPZ is bound by the disk, and by the CRC of the zip format.
 
 For raw data, ``pytest tests/readers/test_ccd.py`` projects ``sharp-377`` onto the CCD of ``hmi-los`` as angles and reads it
 back. Where the field exceeds 300 G, the vectors return to 0.53%. The line-of-sight field that the angles imply has a

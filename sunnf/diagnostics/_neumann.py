@@ -11,6 +11,8 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy.interpolate import CubicSpline, make_interp_spline
+from scipy.linalg import eigh
 
 from sunnf._memory import require_memory
 from sunnf._threads import share
@@ -99,9 +101,6 @@ def _waves(n: int, step: float, closed: bool) -> tuple[np.ndarray, ...]:
 
 def _spline_modes(z: np.ndarray) -> tuple[np.ndarray, ...]:
     """Return the modes of a stretched axis, by Galerkin's method among cubic splines with no slope at the ends."""
-    from scipy.interpolate import CubicSpline
-    from scipy.linalg import eigh
-
     spline = CubicSpline(z, np.eye(z.size), bc_type="clamped")
     nodes, weights = np.polynomial.legendre.leggauss(4)
     half = np.diff(z)[:, None] / 2
@@ -128,18 +127,11 @@ def box_modes(grid: Grid, dtype: np.dtype) -> list[Modes]:
 
 def integrals_to_top(z: np.ndarray) -> np.ndarray:
     """Return the matrix that integrates from each height to the top: by cubic splines, unless the steps jump."""
-    # This is scipy's not-a-knot spline. Importing that would add a sixth to the time of a short command.
-    steps, nodes = np.diff(z)[:, None], np.eye(z.size)
-    cells = steps * (nodes[1:] + nodes[:-1]) / 2
-    if z.size > 2:
-        # The curvatures give a continuous slope, and a continuous third derivative next to each end.
-        kinks = np.diff(np.diff(nodes, axis=0) / steps, axis=0)
-        slopes = steps[:-1] * (nodes[:-2] + 2 * nodes[1:-1]) + steps[1:] * (2 * nodes[1:-1] + nodes[2:])
-        ends = kinks[[0, -1]] if z.size > 3 else np.diff(nodes, axis=0)
-        curvatures = np.linalg.solve(np.vstack([slopes, ends]), np.vstack([6 * kinks, 0 * ends]))
-        cubic = cells - steps**3 * (curvatures[1:] + curvatures[:-1]) / 24
-        cells = cubic if (cubic.sum(axis=0) > 0).all() else cells
-    return np.cumsum(np.vstack([cells, 0 * z])[::-1], axis=0)[::-1]
+    for degree in (min(3, z.size - 1), 1):
+        primitive = make_interp_spline(z, np.eye(z.size), degree).antiderivative()(z)
+        if (primitive[-1] > primitive[0]).all():
+            break
+    return primitive[-1] - primitive
 
 
 def box_weights(grid: Grid) -> Weights:

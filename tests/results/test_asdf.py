@@ -183,9 +183,9 @@ def test_a_summary_is_checked_without_the_field(cube, content, tmp_path, monkeyp
         assert main(["info", path]) == 1
 
 
-def test_loading_and_saving_are_light(tmp_path):
-    code = "import sunnf, sys; sunnf.load(sys.argv[1]).save(sys.argv[2]); print(*sys.modules)"
-    words = [sys.executable, "-c", code, FROZEN / "cube-1.asdf", tmp_path / "copy.asdf"]
+def test_loading_is_light():
+    code = "import sunnf, sys; sunnf.load(sys.argv[1]); print(*sys.modules)"
+    words = [sys.executable, "-c", code, FROZEN / "cube-1.asdf"]
     modules = subprocess.run(words, capture_output=True, text=True, check=True).stdout.split()
     assert "sunnf.cube" in modules
     assert not {"torch", "sunpy", "numba", "scipy.interpolate", "asdf_astropy"} & set(modules)

@@ -1,15 +1,11 @@
-"""The binary blocks that follow the tree of an ASDF file and hold its arrays."""
+"""Read the binary blocks that follow the tree of an ASDF file, believing no size that they claim."""
 
 import bz2
-import hashlib
 import io
-import os
 import struct
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -25,35 +21,6 @@ _CUT = "it is cut short or damaged"
 
 def _chunks(data: np.ndarray) -> Iterator[memoryview]:
     return (data[start : start + _CHUNK].data for start in range(0, data.size, _CHUNK))
-
-
-def write_blocks(file: BinaryIO, blocks: Sequence[np.ndarray]) -> None:
-    """Append arrays of bytes, and their index."""
-    stopped = Event()
-
-    def checksum(data: np.ndarray) -> bytes:
-        state = hashlib.md5(usedforsecurity=False)
-        for chunk in _chunks(data):
-            if not stopped.is_set():
-                state.update(chunk)
-        return state.digest()
-
-    # MD5 is slower than a disk, so it runs meanwhile, and the headers are filled in last.
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            checksums, starts = pool.submit(lambda: [checksum(data) for data in blocks]), []
-            for data in blocks:
-                starts.append(file.tell())
-                file.write(bytes(_HEADER.size))
-                file.writelines(_chunks(data))
-            if blocks:
-                file.write(b"%s\n%%YAML 1.1\n---\n%s...\n" % (_INDEX, b"".join(b"- %d\n" % start for start in starts)))
-            os.fsync(file.fileno())
-            for start, data, md5 in zip(starts, blocks, checksums.result(), strict=True):
-                file.seek(start)
-                file.write(_HEADER.pack(MAGIC, _HEADER.size - 6, 0, b"", *[data.size] * 3, md5))
-        finally:
-            stopped.set()
 
 
 def _unpack(file: Any, compression: bytes, stored: int, data: np.ndarray) -> None:

@@ -65,11 +65,11 @@ def _tag(node: Any) -> str:
     return getattr(node, "_tag", "").removeprefix(_tree.STANDARD).rsplit("-", 1)[0]
 
 
-def parse_tree(text: bytes) -> Any:
-    """Return the tagged tree of a text that is within the limits."""
+def read_yaml(file: Any) -> Any:
+    """Return the tagged tree of a file that is within the limits, and leave the file at its first block."""
     from asdf.util import load_yaml
 
-    _check_limits(text)
+    _check_limits(text := _read_text(file))
     tree = load_yaml(io.BytesIO(text), tagged=True)
     for node in _nodes(tree):
         if isinstance(node, dict) and (
@@ -82,7 +82,6 @@ def parse_tree(text: bytes) -> Any:
 
 
 def _read_text(file: Any) -> bytes:
-    """Return the text of the tree, and leave the file at its first block."""
     head = file.read(2**16)
     if not _TREE_END.search(head):
         head += file.read(_tree.MAX_YAML_BYTES - len(head))
@@ -141,7 +140,7 @@ def _decode(node: Any, blocks: dict[int, np.ndarray]) -> Any:
 
 
 def _read(file: Any, name: Path, skip_field: bool) -> tuple[str, dict[str, Any]]:
-    content = parse_tree(_read_text(file)).get(_tree.ROOT)
+    content = read_yaml(file).get(_tree.ROOT)
     if not isinstance(content, dict) or type(content.get("format_version")) is not int:
         raise Refusal(f"it is an ASDF file, but has no {_tree.ROOT!r} tree with a format version")
     if content["format_version"] > _tree.FORMAT_VERSION:
