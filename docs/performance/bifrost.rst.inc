@@ -8,8 +8,8 @@ peak beyond imports.
 ==========================================  ================  =================================
 Job                                         sunnf             astropy, with no checks or grid
 ==========================================  ================  =================================
-Open the run and read one vector plane      17 ms, 8 MB       7 ms, 4 MB
-Read the whole cube, 1.5 GB in gauss        2.2 s, 1,480 MB   5.1 s, 2,950 MB
+Open the run and read one vector plane      8 ms, 8 MB        5 ms, 4 MB
+Read the whole cube, 1.5 GB in gauss        1.1 s, 1,490 MB   4.8 s, 2,950 MB
 ==========================================  ================  =================================
 
 The same command times the default synthetic run, 100 snapshots of 48x48x20: 6.6 s, on one core, once its kernel is
