@@ -10,8 +10,8 @@ import astropy.units as u
 import numpy as np
 
 from sunnf import _units, derived
-from sunnf._files import PathLike
 from sunnf._memory import out_of_memory
+from sunnf._saving import Saveable
 from sunnf._text import one_line
 from sunnf.differences import curl
 from sunnf.exceptions import InputError, InputTypeError
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 __all__ = ["FieldCube"]
 
 
-class FieldCube:
+class FieldCube(Saveable):
     """
     The magnetic field on the nodes of a box: what every simulation and every method returns.
 
@@ -175,12 +175,6 @@ class FieldCube:
         from sunnf._ndcube import to_ndcube
 
         return to_ndcube(self.b if name is None else self.volume(name), self.grid, self.provenance)
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write an ASDF file that `sunnf.load` reads."""
-        from sunnf.io.asdf import save
-
-        save(self, path, overwrite=overwrite)
 
     def __repr__(self) -> str:
         nz, ny, nx = self.grid.shape

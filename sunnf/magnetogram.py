@@ -10,7 +10,7 @@ import astropy.units as u
 import numpy as np
 
 from sunnf import _units
-from sunnf._files import PathLike
+from sunnf._saving import Saveable
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.grid import Grid
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 __all__ = ["Magnetogram"]
 
 
-class Magnetogram:
+class Magnetogram(Saveable):
     """
     The magnetic field on one horizontal layer: the boundary from which a method extrapolates.
 
@@ -225,12 +225,6 @@ class Magnetogram:
     def place(self, center: SkyCoord) -> Magnetogram:
         """Put the centre of the layer at a place on the Sun. See `sunnf.Grid.place`."""
         return self.replace(grid=self.grid.place(center))
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write an ASDF file that `sunnf.load` reads."""
-        from sunnf.io.asdf import save
-
-        save(self, path, overwrite=overwrite)
 
     def __repr__(self) -> str:
         ny, nx = self.shape

@@ -11,7 +11,7 @@ import astropy.units as u
 import numpy as np
 
 from sunnf import _units
-from sunnf._files import PathLike
+from sunnf._saving import Saveable
 from sunnf.exceptions import InputError
 from sunnf.fieldlines._box import wrap
 from sunnf.fieldlines.status import Connectivity, Status, classify
@@ -66,7 +66,7 @@ class FieldLine:
         return len(self.points)
 
 
-class FieldLines:
+class FieldLines(Saveable):
     """
     Field lines, as `sunnf.trace` returns them.
 
@@ -178,12 +178,6 @@ class FieldLines:
         if len(values) != len(self.points):
             raise InputError(f"There are {len(values)} values; expected one for each of {len(self.points)} points.")
         return [values[start:stop] for start, stop in zip(self.offsets[:-1], self.offsets[1:], strict=True)]
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write an ASDF file that `sunnf.load` reads."""
-        from sunnf.io.asdf import save
-
-        save(self, path, overwrite=overwrite)
 
     def __len__(self) -> int:
         return len(self.status)

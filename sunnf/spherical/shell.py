@@ -10,7 +10,7 @@ import astropy.units as u
 import numpy as np
 
 from sunnf import _units, derived
-from sunnf._files import PathLike
+from sunnf._saving import Saveable
 from sunnf._text import one_line
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.spherical.differences import curl_and_divergence
@@ -39,7 +39,7 @@ def lookup(name: str) -> derived.Derived:
     return rule._replace(compute=lambda *vectors: rule.compute(*(np.stack([v[2], -v[1], v[0]]) for v in vectors)))
 
 
-class FieldShell:
+class FieldShell(Saveable):
     """
     The magnetic field on the nodes of a spherical shell, or of a wedge of one.
 
@@ -143,12 +143,6 @@ class FieldShell:
         if boundary is not None and boundary.grid.same_pixels(self.grid):
             boundary = boundary.crop(latitude, longitude)
         return self.replace(b=self.b[:, *index], grid=grid, boundary=boundary)
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write an ASDF file that `sunnf.load` reads."""
-        from sunnf.io.asdf import save
-
-        save(self, path, overwrite=overwrite)
 
     def __repr__(self) -> str:
         nr, nlat, nlon = self.grid.shape

@@ -9,7 +9,7 @@ import astropy.units as u
 import numpy as np
 
 from sunnf import _units
-from sunnf._files import PathLike
+from sunnf._saving import Saveable
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.spherical.grid import ShellGrid
 
@@ -21,7 +21,7 @@ __all__ = ["SynopticMap"]
 COMPONENTS = ("br", "btheta", "bphi")
 
 
-class SynopticMap:
+class SynopticMap(Saveable):
     """
     The field on a sphere, in Carrington coordinates: the boundary from which a shell is extrapolated.
 
@@ -158,12 +158,6 @@ class SynopticMap:
             grid.replace(latitude=rows << u.rad, longitude=blocks(grid.longitude.value) << u.deg),
             provenance=self.provenance | {"rebin": factor * self.provenance.get("rebin", 1)},
         )
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write an ASDF file that `sunnf.load` reads."""
-        from sunnf.io.asdf import save
-
-        save(self, path, overwrite=overwrite)
 
     def __repr__(self) -> str:
         (nlat, nlon), br = self.shape, self.b[0].value

@@ -11,8 +11,8 @@ import torch
 from astropy.constants import mu0
 
 from sunnf import _units
-from sunnf._files import PathLike
 from sunnf._memory import out_of_memory
+from sunnf._saving import Saveable
 from sunnf.cube import FieldCube
 from sunnf.derived import CURRENT_UNIT
 from sunnf.exceptions import InputError
@@ -33,7 +33,7 @@ __all__ = ["NeuralField"]
 _SAMPLING = "Sampling the field", "Ask for fewer points; from a GPU, try field.to('cpu')."
 
 
-class NeuralField:
+class NeuralField(Saveable):
     """
     A magnetic field that is smooth everywhere in its box: a potential field, plus a network for that of the currents.
 
@@ -160,12 +160,6 @@ class NeuralField:
     def layer_heights(self) -> list[GenericMap]:
         """For each of the ``layers`` of the fit, a map of the height at which it was matched."""
         return [grid.map(heights << u.Mm, "height") for grid, heights in self.surfaces]
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write an ASDF file that `sunnf.load` reads."""
-        from sunnf.io.asdf import save
-
-        save(self, path, overwrite=overwrite)
 
     def __repr__(self) -> str:
         weights = self.network.siren.weights

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from sunnf import _units
-from sunnf._files import PathLike
 from sunnf._memory import out_of_memory, require_memory
+from sunnf._saving import Saveable
 from sunnf._text import one_line
 from sunnf.cube import FieldCube
 from sunnf.exceptions import InputError, ValidityWarning
@@ -57,7 +57,7 @@ def _repeats(b: np.ndarray) -> bool:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class TrainedModel:
+class TrainedModel(Saveable):
     """
     An operator that gives the field above a boundary like those of one simulation.
 
@@ -201,12 +201,6 @@ class TrainedModel:
             raise InputError(f"The run {run.name} does not have the layers on which the model was trained.")
         truth = run.layers(snapshot, layers, self.rebin)
         return self._apply(truth.b.value, truth.grid, truth.bottom, device)
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write an ASDF file that `sunnf.load` reads."""
-        from sunnf.io.asdf import save
-
-        save(self, path, overwrite=overwrite)
 
     def __repr__(self) -> str:
         count = sum(weight.numel() * (1 + weight.is_complex()) for weight in self.operator.parameters())
