@@ -35,7 +35,7 @@ def convergence():
     case = CASES["case-1"]()
     curves = {"default": [solve(case, effort=effort) for effort in (0.05, 0.1, 0.2, 0.4, 1)]}
     # The preset's own batches are for a GPU; with the default's it gets 20 times the steps in the same time.
-    recipe, batch = solver.choose_recipe, sunnf.NF2(effort=0.1).recipe(64 * 64).batch
+    recipe, batch = solver.choose_recipe, sunnf.NF2().recipe(64 * 64).batch
     with patch.object(solver, "choose_recipe", lambda *a, **k: replace(recipe(*a, **k), batch=batch)):
         curves["8x256, Adam"] = [solve(case, preset="siren-8x256", steps=steps) for steps in (200, 600, 1800)]
     figure, ax = plt.subplots(figsize=(6, 3.6), layout="constrained")

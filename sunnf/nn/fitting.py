@@ -40,9 +40,9 @@ class Schedule:
 
     def warm(self) -> "Schedule":
         """Return the schedule for a network that starts from a fit to a similar magnetogram."""
-        # The restart jolts the network, which loses free energy unless it has a few hundred steps to settle.
+        # The restart jolts the network, which loses free energy unless the rate is low and it has the steps to settle.
         steps = max(2, self.steps // 8, min(3 * self.steps // 4, 400))
-        return replace(self, steps=steps, plateau=0.0, start=1.0)
+        return replace(self, steps=steps, rate=0.4 * self.rate, plateau=0.0, start=1.0)
 
     def rate_at(self, step: int) -> float:
         """Return the learning rate."""

@@ -180,14 +180,12 @@ def test_bad_input_is_refused_before_the_fit(truth, monkeypatch, change, options
 
 @pytest.mark.parametrize("effort", [0.1, 0.7, 1, 4])
 def test_the_points_seen_follow_the_effort_and_given_steps_are_kept(effort):
-    def points(recipe):
-        return recipe.schedule.steps * sum(recipe.batch)
+    def recipe(**options):
+        return sunnf.NF2(device="cpu", **options).recipe(20_000, merge=True)
 
-    solver = sunnf.NF2(device="cpu")
-    assert points(solver.replace(effort=effort).recipe(20_000)) / points(solver.recipe(20_000)) == pytest.approx(
-        effort, 0.01
-    )
-    assert solver.replace(steps=9000, effort=effort).recipe(20_000).schedule.steps == round(9000 * effort)
+    ours, default = (r.schedule.steps * sum(r.batch) for r in (recipe(effort=effort), recipe()))
+    assert ours / default == pytest.approx(effort, 0.01)
+    assert recipe(steps=9000, effort=effort).schedule.steps == round(9000 * effort)
 
 
 @pytest.mark.parametrize(

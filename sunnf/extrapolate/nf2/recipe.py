@@ -22,13 +22,13 @@ class Recipe:
     #: Whether the network is a plain SIREN that stands for the whole field, with no background and no envelope.
     plain: bool = False
 
-    def merged(self) -> "Recipe":
+    def merged(self, *, warm: bool) -> "Recipe":
         """
         Return a long fit as fewer steps on more points each, at a higher rate, which gives as good a result.
 
         On a CPU, half the time of a step goes to the optimiser and to Python, whatever the batch.
         """
-        steps = max(min(self.schedule.steps, _LONG), round(self.schedule.steps / _MOST_MERGED))
+        steps = max(min(self.schedule.steps, _LONG // 8 if warm else _LONG), round(self.schedule.steps / _MOST_MERGED))
         factor = self.schedule.steps / steps
         boundary, faces, volume = (round(factor * count) for count in self.batch)
         schedule = replace(self.schedule, steps=steps, rate=self.schedule.rate * factor**0.5)

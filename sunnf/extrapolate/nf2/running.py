@@ -41,7 +41,7 @@ def _fingerprint(fit: Fit) -> str:
 
 def run(fit: Fit, checkpoint: PathLike | None, progress: bool | None, name: str = "NF2") -> dict[str, np.ndarray]:
     """Take all the steps of a fit, or those that a matching checkpoint lacks, and return the history of the losses."""
-    state, mark = None, _fingerprint(fit) if checkpoint is not None else ""
+    state, warned, mark = None, False, _fingerprint(fit) if checkpoint is not None else ""
     if checkpoint is not None and (found := check_checkpoint(checkpoint)) is not None:
         if found["fingerprint"] == mark:
             fit.restore(found["state"])
@@ -61,7 +61,7 @@ def run(fit: Fit, checkpoint: PathLike | None, progress: bool | None, name: str 
                 logger.warning("The fit goes on without a new checkpoint. %s", error)
             warned = True
 
-    saved, warned = time.monotonic(), False
+    saved = time.monotonic()
     bar = progress_bar(fit.schedule.steps, name, show=progress, initial=fit.step, unit="step")
     try:
         with bar:

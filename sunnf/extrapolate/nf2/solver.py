@@ -164,8 +164,12 @@ class NF2:
         """Return a solver with some of the constructor's arguments changed."""
         return NF2(**vars(self) | changes)
 
-    def recipe(self, pixels: int, *, warm: bool = False) -> Recipe:
-        """Return the sizes and the schedule of a fit to this many pixels, from scratch or from an earlier fit."""
+    def recipe(self, pixels: int, *, warm: bool = False, merge: bool = False) -> Recipe:
+        """
+        Return the sizes and the schedule of a fit to this many pixels, from scratch or from an earlier fit.
+
+        With ``merge``, a CPU takes the default work in fewer and larger steps.
+        """
         recipe = choose_recipe(self.preset, pixels, cuda=self.device.type == "cuda")
         schedule = recipe.schedule
         schedule = replace(
@@ -176,7 +180,8 @@ class NF2:
             ceiling=schedule.ceiling / self.fidelity,
         )
         recipe = replace(recipe, schedule=schedule.warm() if warm else schedule)
-        return recipe.merged() if self.steps is None and self.device.type == "cpu" and not recipe.plain else recipe
+        merge = merge and self.steps is None and self.device.type == "cpu" and not recipe.plain
+        return recipe.merged(warm=warm) if merge else recipe
 
     def settings(self) -> dict[str, Any]:
         """Return the arguments that decide a result, as plain values."""
@@ -242,7 +247,8 @@ class NF2:
             check_checkpoint(self.checkpoint)
 
         warm = start if isinstance(start, NeuralField) else None
-        recipe = self.recipe(int(np.prod(magnetogram.shape)), warm=warm is not None)
+        # With open sides the far field settles last, and needs every step.
+        recipe = self.recipe(int(np.prod(magnetogram.shape)), warm=warm is not None, merge=sides != "open")
         if magnetogram.alternative is not None and recipe.schedule.steps > _AZIMUTH_STEPS:
             trials = (
                 self.replace(seed=self.seed * _AZIMUTH_TRIALS + k, steps=_AZIMUTH_STEPS, effort=1.0, checkpoint=None)
