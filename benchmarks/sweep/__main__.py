@@ -31,13 +31,20 @@ def summary(figures):
     return f"{seconds(figures['seconds'])}, {memory(figures['peak'])}{ratio}"
 
 
-def write_table(path, results, sizes):
+def update_table(path, name, cells):
+    """Set some cells of a feature's row. Other rows stay, so that a few features can be measured again."""
+    rows = {row["Feature"]: row for row in csv.DictReader(path.read_text().splitlines())} if path.exists() else {}
+    rows.setdefault(f"``{name}``", {"Feature": f"``{name}``"}).update(cells)
     with path.open("w", newline="") as file:
-        table = csv.writer(file, lineterminator="\n")
-        table.writerow(["Feature", "First call", *(size.capitalize() for size in sizes)])
-        for name, by_size in results.items():
-            first = "" if CASES[name].is_command else seconds(next(iter(by_size.values()))["first"])
-            table.writerow([f"``{name}``", first, *(summary(by_size[s]) if s in by_size else "" for s in sizes)])
+        table = csv.DictWriter(file, ["Feature", "First call", *map(str.capitalize, SHAPES)], lineterminator="\n")
+        table.writeheader()
+        table.writerows(rows[f"``{known}``"] for known in CASES if f"``{known}``" in rows)
+
+
+def measure_alone(name, inputs):
+    """Measure in a new process; in another if the first had to make inputs, and so has paid for imports already."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+        return child.submit(measure, name, inputs).result() or measure_alone(name, inputs)
 
 
 def main():
@@ -54,18 +61,16 @@ def main():
     for path in sorted(Path(__file__).parent.glob("[!_]*.py")):
         importlib.import_module(path.stem)
 
-    results = {}
     for name, declared in CASES.items():
         for size in (size for size in args.size if size in declared.sizes and re.search(args.pattern, name)):
-            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-                figures = child.submit(measure, name, Inputs(size, args.inputs.resolve())).result()
-            results.setdefault(name, {})[size] = figures
+            figures = measure_alone(name, Inputs(size, args.inputs.resolve()))
             line = f"{name:36} {size:8} {summary(figures):26} first {seconds(figures['first']):8}"
             if "plain" in figures:
                 line += f" plain {seconds(figures['plain'])}, {memory(figures['plain_peak'])}"
             print(line, flush=True)
             if args.table:
-                write_table(args.table, results, args.size)
+                first = {"First call": seconds(figures["first"])} if size == "small" and not declared.is_command else {}
+                update_table(args.table, name, first | {size.capitalize(): summary(figures)})
 
 
 main()

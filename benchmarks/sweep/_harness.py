@@ -94,10 +94,12 @@ def _repeat(measure, subject, inputs):
 
 
 def measure(name, inputs):
-    """Return the figures of one case, which should be the only one that this process runs."""
+    """Return the figures of the one case that this process runs, or None if it made inputs."""
     declared = CASES[name]
     prepared = declared.prepare(inputs)
     os.sync()
+    if inputs.made:
+        return None
     if declared.is_command:
         return dict(zip(("first", "seconds", "peak"), _repeat(_run, prepared, inputs), strict=True))
     ours, plain = prepared if isinstance(prepared, tuple) else (prepared, None)

@@ -20,6 +20,8 @@ class Inputs:
 
     size: str
     folder: Path
+    #: Whether any file had to be written.
+    made: bool = False
 
     def kept(self, name, make):
         """Return the path of a file or folder that ``make(path)`` writes, unless it is there from an earlier case."""
@@ -29,6 +31,7 @@ class Inputs:
             unfinished.parent.mkdir(parents=True, exist_ok=True)
             make(unfinished)
             unfinished.rename(path)
+            self.made = True
         return path
 
     @cached_property
