@@ -218,7 +218,10 @@ def test_a_run_too_large_for_a_memory_cap_is_refused(tmp_path, capped):
         model = types.SimpleNamespace(name="m", predict=None, heights=run.grid.z, rebin=1, run=run.identity())
         model.split = dict(train=[0], test=[0])
     """
-    assert "TooLargeError: The evaluation needs" in capped("evaluate(model, run)", setup=setup, gigabytes=0.08).stderr
+    last_line = capped("evaluate(model, run)", setup=setup, gigabytes=0.08).stderr.splitlines()[-1]
+    # What the threads' stacks and heaps take of the cap decides whether the reading or the scoring is refused.
+    assert "TooLargeError" in last_line
+    assert "GB is available" in last_line
 
 
 @pytest.mark.parametrize("name", pictures.__all__)

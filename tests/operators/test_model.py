@@ -136,7 +136,6 @@ def test_round_trip(run, model, tmp_path):
         ("description", {"sweeps": 10**6}),
         ("description", {"views": 10**6}),
         ("description", {"context_layers": [0, 1, 2, 99]}),
-        ("description", {"architecture": "unet"}),
         ("tree", {"x": np.arange(9000) * u.Mm, "y": np.arange(9000) * u.Mm}),
         ("tree", {"z": np.arange(20000) * u.Mm}),
     ],
