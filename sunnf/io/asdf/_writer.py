@@ -34,11 +34,12 @@ def write_tree(tree: Mapping[str, Any], path: PathLike, *, kind: str, overwrite:
         content["summary_digest"] = digest(content | {"b": None})
     content["digest"] = digest(content)
     schema = SCHEMAS / f"{kind}-{FORMAT_VERSION}.yaml"
+    # Made outside the temporary settings, or asdf would start its plug-ins again for every file.
+    document = asdf.AsdfFile(custom_schema=str(schema) if schema.exists() else None)
     with atomic_write(path, overwrite=overwrite) as temporary, asdf.config_context() as config:
         config.default_array_save_base = False
         config.array_inline_threshold = None
         try:
-            document = asdf.AsdfFile(custom_schema=str(schema) if schema.exists() else None)
             document[ROOT] = content
             with temporary.open("wb") as file:
                 document.write_to(file)
