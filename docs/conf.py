@@ -42,12 +42,14 @@ html_theme = "pydata_sphinx_theme"
 html_title = f"sunnf {release}"
 html_show_sourcelink = False
 
+_PLACES = {"nf2": -2, "tfno": -1, "sweep": 1}
+
 
 def _gather_figures(app, name, source):
-    """Append every section in performance/ to the page of that name, the solvers' first."""
+    """Append every section in performance/ to the page of that name, the solvers' first and the long table last."""
     if name == "performance":
         sections = Path(app.srcdir, name).glob("*.rst.inc")
-        for path in sorted(sections, key=lambda path: (not path.name.startswith(("nf2", "tfno")), path)):
+        for path in sorted(sections, key=lambda path: (_PLACES.get(path.name.split(".")[0], 0), path)):
             source[0] += f"\n.. include:: {name}/{path.name}\n"
 
 

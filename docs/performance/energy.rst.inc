@@ -14,5 +14,4 @@ sunnf            0.48 s  1.2 cubes              0.10%                 0.01%
 numpy and scipy  1.07 s  5.0 cubes              3.8%                  0.76%
 ===============  ======  =====================  ====================  =================
 
-Potential fields, energy and helicity use as many threads as numpy's matrix products would, up to four. On a cube that fits
-in the processor's cache, such as 101x67x41, a diagnostic takes a few milliseconds and whole-array numpy can be the quicker.
+Potential fields, energy and helicity use as many threads as numpy's matrix products would, up to four.

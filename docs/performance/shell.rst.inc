@@ -8,9 +8,9 @@ compiled.
 ==================================  =======  ============  ========
 Job                                 sunnf    sunkit-magex  Speed-up
 ==================================  =======  ============  ========
-The field, on 47 radii              0.11 s   5.5 s         52
-7,200 field lines                   0.25 s   2.9 s         12
-The open-field map, 64,800 lines    0.53 s
+The field, on 47 radii              0.11 s   6.1 s         58
+7,200 field lines                   0.13 s   4.4 s         34
+The open-field map, 64,800 lines    0.42 s
 ==================================  =======  ============  ========
 
 The open flux is 2.13e22 Mx, 0.8% below sunkit-magex's. Open or closed, and the polarity, agree on 99.2% of the surface,
@@ -22,10 +22,10 @@ degrees), from 1 to 2.5 solar radii, with seed 0. Each node counts by its volume
 ======================================  ======================  ======  =====================  ===================
 Given                                   Arguments               E_n     Potential field's E_n  Free energy / exact
 ======================================  ======================  ======  =====================  ===================
-The surface alone, 90 by 45 pixels      ``open``                0.017   0.54                   1.004
-The surface and the outer face          ``faces --effort 0.2``  0.0032  0.54                   1.004
-Six faces of a wedge, 90 by 70 degrees  ``wedge --effort 0.2``  0.0020  0.59                   0.998
+The surface alone, 90 by 45 pixels      ``open``                0.019   0.54                   1.004
+The surface and the outer face          ``faces --effort 0.2``  0.0036  0.54                   1.006
+Six faces of a wedge, 90 by 70 degrees  ``wedge --effort 0.2``  0.0020  0.59                   0.997
 ======================================  ======================  ======  =====================  ===================
 
-The first takes 80 s on one core, and the wedge 18 s. With the surface alone the outer field is the last to converge, so
+The first takes 71 s on one core, and the wedge 18 s. With the surface alone the outer field is the last to converge, so
 raise ``effort`` where it matters.
