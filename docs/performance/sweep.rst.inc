@@ -29,5 +29,5 @@ No diagnostic adds more than 1.4 times the Bifrost cube's memory to it. These fa
   field. They come within 15% of twice.
 
 .. csv-table::
-    :file: /performance/sweep.csv
+    :file: sweep.csv
     :header-rows: 1
