@@ -29,6 +29,12 @@ class Ranks:
         dist.all_reduce(values)
         return values.item()
 
+    def add_up(self, tensors: list[torch.Tensor]) -> None:
+        """Replace each tensor by its sum over the processes."""
+        if self.size > 1:
+            for pending in [dist.all_reduce(tensor, async_op=True) for tensor in tensors]:
+                pending.wait()
+
     def wait(self) -> None:
         """Wait for every process."""
         self.total(0)

@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.parallel import DistributedDataParallel
 
 from sunnf.exceptions import FitError
 from sunnf.nn.physics import symmetry
@@ -78,7 +76,6 @@ class Trainer:
     ) -> None:
         self.objective, self.read, self.training, self.validation = objective, read, training, validation
         self.plan, self.ranks, self.micro_batch = plan, ranks, micro_batch
-        self.shared = DistributedDataParallel(objective) if ranks.size > 1 else objective
         self.views = {weight: _real(weight.detach()) for weight in objective.parameters()}
         self.optimizer = self._optimizer()
         self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(self.optimizer, factor=0.8, patience=2)
@@ -116,11 +113,11 @@ class Trainer:
         share = items[self.ranks.rank :: self.ranks.size]
         return [share[start : start + self.micro_batch] for start in range(0, len(share), self.micro_batch)]
 
-    def _loss(self, module: nn.Module, items: Sequence[tuple[int, int]]) -> torch.Tensor:
+    def _loss(self, items: Sequence[tuple[int, int]]) -> torch.Tensor:
         device = self.ranks.device
         samples = torch.stack([symmetry.transform(self.read(snapshot).to(device), view) for snapshot, view in items])
         with torch.autocast(device.type, torch.bfloat16, enabled=self.plan.precision == "bfloat16"):
-            loss = module(samples).sum()
+            loss = self.objective(samples).sum()
         if not loss.isfinite():
             raise FitError(f"The loss became {loss.item()} in epoch {self.epoch + 1}. Lower the learning rate.")
         return loss
@@ -128,22 +125,23 @@ class Trainer:
     @torch.no_grad()
     def _validate(self) -> float:
         items = [(snapshot, 0) for snapshot in self.validation]
-        total = sum(float(self._loss(self.objective.eval(), piece)) for piece in self._pieces(items))
+        self.objective.eval()
+        total = sum(float(self._loss(piece)) for piece in self._pieces(items))
         return self.ranks.total(total) / len(items)
 
     def _step(self, batch: Sequence[tuple[int, int]]) -> float:
         """Take one step, and return this process's part of the summed loss."""
         pieces, total = self._pieces(batch), 0.0
         # A process with no share of a short batch must still take part in the exchange of gradients.
-        weight = self.ranks.size / len(batch) if pieces else 0
-        for count, piece in enumerate(pieces or [batch[:1]], 1):
-            delay = isinstance(self.shared, DistributedDataParallel) and count < len(pieces)
-            with self.shared.no_sync() if delay else nullcontext():  # type: ignore[operator]
-                loss = self._loss(self.shared, piece)
-                (weight * loss).backward()
+        weight = bool(pieces) / len(batch)
+        for piece in pieces or [batch[:1]]:
+            loss = self._loss(piece)
+            (weight * loss).backward()
             total += loss.item() * bool(pieces)
         for parameter, view in self.views.items():
             view.grad = None if parameter.grad is None else _real(parameter.grad.resolve_conj().contiguous())
+        # DistributedDataParallel would send complex weights and tables, which older torch cannot.
+        self.ranks.add_up([view.grad for view in self.views.values() if view.grad is not None])
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.objective.zero_grad()
