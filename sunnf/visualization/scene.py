@@ -83,7 +83,8 @@ def plot_3d(
         bz = floor.b[2].value
         limit = _style.grey(bz)["vmax"]
         levels, style = np.linspace(-limit, limit, 32), {"cmap": "gray", "extend": "both", "antialiased": False}
-        view.contourf(*floor.grid.axes[:2], bz, levels, offset=z[0], zorder=1, **style).set_rasterized(True)
+        view.contourf(*floor.grid.axes[:2], bz, levels, offset=z[0], zorder=1, **style)
+        view.set_rasterization_zorder(1.1)
     collection = Line3DCollection(arguments.pop("segments"), zorder=2, **arguments)
     if len(lines.points):
         view.add_collection(collection, autolim=False)
