@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -45,7 +46,7 @@ class Ranks:
         if self.size == 1:
             yield self.wait
             return
-        group = dist.new_group(backend="gloo", timeout=timedelta(days=20))
+        group: Any = dist.new_group(backend="gloo", timeout=timedelta(days=20))
         try:
             yield lambda: dist.barrier(group)
         finally:
