@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 import astropy.units as u
 import numpy as np
 
-from sunnf._memory import require_memory
+from sunnf._axes import TOLERANCE
+from sunnf._layerwise import collect
 from sunnf.cube import FieldCube
 from sunnf.exceptions import InputError, InputTypeError
-from sunnf.grid import TOLERANCE, Grid
+from sunnf.grid import Grid
 
 __all__ = ["resample"]
 
@@ -89,10 +90,7 @@ def resample(cube: FieldCube, grid: Grid) -> FieldCube:
         raise InputTypeError(f"Found a {type(cube).__name__} and a {type(grid).__name__}; expected a cube and a grid.")
     if grid == cube.grid:
         return cube
-    require_memory(3.0 * cube.b.itemsize * np.prod(grid.shape, dtype=float), "The resampled cube")
-    result = np.empty((3, *grid.shape), cube.b.dtype)
-    for k, layer in enumerate(resample_layers(cube, grid)):
-        result[:, k] = layer
+    result = collect(resample_layers(cube, grid), (3, *grid.shape), cube.b.dtype, "The resampled cube")
     if cube.grid.shares_origin(grid):
         return cube.replace(b=result << u.G, grid=grid.replace(placement=cube.grid.placement))
     # A cube and its boundary have one origin.

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sunnf._files import as_path
+
 if TYPE_CHECKING:
     import astropy.units as u
 
@@ -115,8 +117,7 @@ def path(text: str) -> Path:
     """Read a path, in which ``~`` is the home folder."""
     if not text:
         raise argparse.ArgumentTypeError("the name is empty")
-    # Unlike Path.expanduser, this leaves alone a name such as "~old.asdf".
-    return Path(os.path.expanduser(text))  # noqa: PTH111
+    return as_path(text)
 
 
 def _output_file(text: str) -> Path:

@@ -7,9 +7,10 @@ import astropy.units as u
 import numpy as np
 
 from sunnf import _units
+from sunnf._axes import TOLERANCE
 from sunnf._memory import require_memory
 from sunnf.exceptions import InputError, InputTypeError
-from sunnf.grid import TOLERANCE, Grid
+from sunnf.grid import Grid
 from sunnf.magnetogram import Magnetogram
 
 #: How far beyond the outermost pixel centres a result may be sampled, in pixels.

@@ -11,6 +11,7 @@ import torch
 from astropy.constants import mu0
 
 from sunnf import _units
+from sunnf._axes import TOLERANCE
 from sunnf._memory import out_of_memory
 from sunnf._saving import Saveable
 from sunnf.cube import FieldCube
@@ -18,7 +19,7 @@ from sunnf.derived import CURRENT_UNIT
 from sunnf.exceptions import InputError
 from sunnf.extrapolate._box import MARGIN, grid_above, require_room
 from sunnf.extrapolate.nf2.background import Background
-from sunnf.grid import TOLERANCE, Grid
+from sunnf.grid import Grid
 from sunnf.magnetogram import Magnetogram
 from sunnf.nn.blocks import in_blocks
 from sunnf.nn.device import choose_device

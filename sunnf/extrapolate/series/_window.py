@@ -8,10 +8,11 @@ from typing import Any
 import astropy.units as u
 import numpy as np
 
+from sunnf._axes import TOLERANCE
 from sunnf.exceptions import InputError
 from sunnf.extrapolate._box import result_grid
 from sunnf.extrapolate.series._frames import FAULTS, Frame
-from sunnf.grid import TOLERANCE, TRACKING_DRIFT, Grid
+from sunnf.grid import TRACKING_DRIFT, Grid
 from sunnf.magnetogram import Magnetogram
 
 #: The most of the first frame's pixels, weighted by B^2, that a frame may lack. Energy goes missing with them.

@@ -12,13 +12,14 @@ from typing import Any, NoReturn
 import astropy.units as u
 
 from sunnf import _units
+from sunnf._axes import TOLERANCE
 from sunnf._files import PathLike, check_output
 from sunnf._memory import out_of_memory
 from sunnf.exceptions import InputError, InputTypeError
 from sunnf.extrapolate.tfno import _data, _fit
 from sunnf.extrapolate.tfno.limits import MOST_BLOCKS, MOST_LAYERS, MOST_PIXELS
 from sunnf.extrapolate.tfno.model import PARTS, TrainedModel
-from sunnf.grid import TOLERANCE, Grid
+from sunnf.grid import Grid
 from sunnf.io.bifrost import BifrostRun
 from sunnf.nn import architectures, ranks
 from sunnf.nn.device import choose_device

@@ -13,13 +13,14 @@ import numpy as np
 import torch
 
 from sunnf import _units
+from sunnf._axes import TOLERANCE
 from sunnf._memory import out_of_memory, require_memory
 from sunnf._saving import Saveable
 from sunnf._text import one_line
 from sunnf.cube import FieldCube
 from sunnf.exceptions import InputError, ValidityWarning
 from sunnf.extrapolate._box import provenance, require_magnetogram, result_grid
-from sunnf.grid import TOLERANCE, Grid
+from sunnf.grid import Grid
 from sunnf.magnetogram import Magnetogram
 from sunnf.nn import operators
 from sunnf.nn.device import choose_device
